@@ -1,0 +1,2 @@
+// The prelude declares what we support of this header.
+#include <prelude.h>
