@@ -8,7 +8,6 @@
   struct __adlir_##name { \
     __ADLIR_AXIS(reg, x) __ADLIR_AXIS(reg, y) __ADLIR_AXIS(reg, z) \
     __ADLIR_MEMBER operator uint3() const { return {read_x(), read_y(), read_z()}; } \
-    __ADLIR_MEMBER operator dim3() const { return {read_x(), read_y(), read_z()}; } \
   }; \
   extern const __device__ __adlir_##name name;
 

@@ -38,4 +38,8 @@ struct dim3 {
       : x(x), y(y), z(z) {}
   __host__ __ADLIR_MEMBER constexpr dim3(uint3 v) : x(v.x), y(v.y), z(v.z) {}
   __host__ __ADLIR_MEMBER constexpr operator uint3() const { return {x, y, z}; }
+
+  // From threadIdx and the other built-in indices.
+  template <class Index, class = decltype(Index::read_x())>
+  __ADLIR_MEMBER dim3(const Index&) : x(Index::read_x()), y(Index::read_y()), z(Index::read_z()) {}
 };
