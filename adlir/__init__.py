@@ -1,0 +1,12 @@
+"""adlir turns unmodified CUDA C++ kernels into gradient kernels.
+
+The names below are the whole public API; the submodules may change.
+"""
+
+from adlir.checking import check
+from adlir.errors import AdlirError
+from adlir.gradient import vjp
+from adlir.module import compile, load
+
+__all__ = ["AdlirError", "check", "compile", "load", "vjp"]
+__version__ = "0.1.0"

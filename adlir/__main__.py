@@ -1,0 +1,5 @@
+import sys
+
+from adlir.cli import main
+
+sys.exit(main())

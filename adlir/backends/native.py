@@ -1,0 +1,63 @@
+"""From LLVM IR to machine code for this CPU, and loading that code."""
+
+from __future__ import annotations
+
+import ctypes
+import ctypes.util
+import re
+from functools import cache
+from pathlib import Path
+
+import llvmlite.binding as llvm
+
+from adlir.backends import zig
+from adlir.backends.optimize import host_machine, optimize, parse
+from adlir.errors import AdlirError
+
+RUNTIME = Path(__file__).resolve().parent / "cpu_runtime"
+_HALVES = re.compile(r"\b(half|bfloat)\b")
+
+
+@cache
+def _load_math_library() -> None:
+    try:
+        ctypes.CDLL(None).erfc  # noqa: B018
+    except (AttributeError, OSError, TypeError):
+        llvm.load_library_permanently(ctypes.util.find_library("m") or "ucrtbase")
+
+
+def compile_object(text: str) -> bytes:
+    machine = host_machine()
+    if _HALVES.search(text):  # LLVM would call conversions that the process does not have
+        raise AdlirError("16-bit floating-point numbers are not supported on the CPU")
+    module = parse(text, machine)
+    optimize(module, machine, 2, vectorize=False)
+    return bytes(machine.emit_object(module))
+
+
+def compile_runtime() -> bytes:
+    """The scheduler, the race detector and the missing math functions."""
+    machine, context = host_machine(), llvm.create_context()
+    module = parse("", machine, context)
+    for source in sorted(RUNTIME.glob("*.c")):
+        flags = ["-O2", "-ffreestanding", "-fno-stack-protector", "-fPIC", "-w", "-S", "-emit-llvm"]
+        run = zig.clang([f"--target={machine.triple}", *flags, "-o", "-", source.name], RUNTIME)
+        if run.returncode:
+            raise AdlirError(f"cannot build the CPU runtime: {run.stderr.strip()}")
+        module.link_in(llvm.parse_assembly(run.stdout, context))
+    return bytes(machine.emit_object(module))
+
+
+class Library:
+    """Object files, linked with each other and with the process. The code lives as long as this."""
+
+    def __init__(self, *objects: bytes) -> None:
+        machine = host_machine()
+        _load_math_library()
+        self._engine = llvm.create_mcjit_compiler(parse("", machine), machine)
+        for code in objects:
+            self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._engine.finalize_object()
+
+    def address(self, symbol: str) -> int:
+        return int(self._engine.get_function_address(symbol))

@@ -1,0 +1,214 @@
+"""`check`: a gradient against finite differences, and both kernels under the checking mode."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from adlir.dialects.signature import Slot
+from adlir.gradient import Gradient, Names, vjp
+from adlir.module import Extents, Kernel
+from adlir.runtime import dtypes
+from adlir.runtime.arguments import Call, Signature
+from adlir.runtime.arrays import CPU, as_array, from_numpy, to_numpy
+from adlir.runtime.cpu import KernelFault
+
+ELEMENTS = 12
+"""How many elements of each input are moved alone. All are also moved at once, twice."""
+_STEPS = {4: (1e-2, 2e-3, 4e-4), 8: (1e-4, 1e-5, 1e-6)}
+_TOLERANCE = {4: 5e-3, 8: 1e-6}
+
+
+@dataclass(frozen=True)
+class Report:
+    """What `check` found. It prints as a table, and is true if it is `ok`."""
+
+    ok: bool
+    _lines: tuple[str, ...]
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        return "\n".join(self._lines)
+
+
+class _HostCopy:
+    """A call's arguments as NumPy arrays. Names bound to one array stay so."""
+
+    def __init__(self, signature: Signature, call: Call) -> None:
+        self.signature = signature
+        self.arrays: dict[str, np.ndarray | None] = {}
+        copies: dict[tuple[Any, ...], np.ndarray] = {}
+        same = {name for group in call.aliases(signature.written)[0] for name in group}
+        for slot in signature.slots:
+            value = call.values[slot.name]
+            if isinstance(value, int):
+                kind = dtypes.dtype_of(slot.scalar)
+                raw = (value % 256**kind.itemsize).to_bytes(kind.itemsize, "little")
+                self.arrays[slot.name] = np.frombuffer(raw, kind).reshape(()).copy()
+            else:
+                key = (value.address if value and slot.name in same else slot.name,)
+                self.arrays[slot.name] = value and copies.setdefault(key, to_numpy(value))
+
+    def arguments(self, arrays: Mapping[str, Any]) -> list[Any]:
+        found: list[Any] = []
+        for name, slots in self.signature.parameters.items():
+            if not slots[0].whole:
+                found.append(arrays[name])
+                continue
+            found.append({slot.name.partition(".")[2]: arrays[slot.name] for slot in slots})
+        return found
+
+    def fresh(self) -> dict[str, Any]:
+        copies = {id(array): array.copy() for array in self.arrays.values() if array is not None}
+        return {name: copies.get(id(array)) for name, array in self.arrays.items()}
+
+
+def _flat(*arrays: Any) -> np.ndarray:
+    fields = [view for array in arrays if array is not None for view in dtypes.reals(array)]
+    return np.concatenate([np.zeros(0), *fields])
+
+
+def check(
+    f: Kernel,
+    grid: Extents,
+    block: Extents,
+    args: Sequence[Any],
+    *,
+    wrt: Names = None,
+    of: Names = None,
+    shared_mem: int = 0,
+) -> Report:
+    """Compares the gradient with finite differences at this call, which is best kept small.
+
+    The kernel and its gradient also run under the CPU's checking mode, which finds races, divergent
+    barriers and accesses out of bounds. With arrays on a GPU, the gradient is then computed there.
+    The arguments stay as they are.
+    """
+    back = vjp(f, wrt, of)
+    call = f._entry.signature.bind(grid, block, args, shared_mem)
+    back._job(call, "cpu")  # which refuses overlaps that the copies would hide
+    host, rng = _HostCopy(f._entry.signature, call), np.random.default_rng(0)
+    seeds = {name: np.zeros_like(a) for name in back.of if (a := host.arrays[name]) is not None}
+    for view in (view for seed in seeds.values() for view in dtypes.reals(seed)):
+        view[:] = rng.uniform(0.5, 1.5, view.shape) * rng.choice([-1, 1, 1], view.shape)
+
+    def forward(arrays: dict[str, Any], check: bool = False) -> np.ndarray:
+        f._run(grid, block, host.arguments(arrays), shared_mem, check)
+        return _flat(*(arrays[name] for name in seeds)) * _flat(*seeds.values())
+
+    stage = "the kernel"
+    try:
+        forward(host.fresh(), check=True)
+        stage = "the gradient"
+        grads = back._run(grid, block, host.arguments(host.fresh()), seeds, shared_mem, check=True)
+    except KernelFault as fault:
+        return Report(False, (f"{f._entry.name}: FAILED in {stage}", str(fault)))
+    if (first := call.first) and first.device != CPU:
+        there = {name: from_numpy(seed, first).owner for name, seed in seeds.items()}
+        on_gpu = back(grid, block, args, seeds=there, shared_mem=shared_mem)
+        grads = {name: g if g is None else to_numpy(as_array(g)) for name, g in on_gpu.items()}
+
+    lines, ok = ["  no race, divergent barrier or access out of bounds"], True
+    precision = 4 if f._entry.uses_single_precision else 8
+    for names, slots in _inputs(back, host).items():
+        gradient = sum(_flat(grads[name]) for name in names)
+        tally = _Tally(host, [slot.name for slot in slots], forward, precision)
+        tally.probe(np.asarray(gradient), rng)
+        lines.append(f"  {' = '.join(names)}: {tally}")
+        ok &= tally.ok
+    return Report(ok, (f"{f._entry.name}: {'ok' if ok else 'FAILED'}", *lines))
+
+
+def _inputs(back: Gradient, host: _HostCopy) -> dict[tuple[str, ...], list[Slot]]:
+    """The names in `wrt` by the memory that they stand for, with the slots of the first."""
+    groups: dict[int, list[str]] = {}
+    for name in back.wrt:
+        if (array := host.arrays.get(name, name)) is not None:
+            groups.setdefault(id(array), []).append(name)
+    return {tuple(g): [s for s in back._inputs if s.gradient == g[0]] for g in groups.values()}
+
+
+@dataclass
+class _Tally:
+    host: _HostCopy
+    names: list[str]
+    forward: Callable[[dict[str, Any]], np.ndarray]
+    precision: int
+    agreed: int = 0
+    skipped: int = 0
+    failures: list[str] = field(default_factory=list)
+
+    @property
+    def ok(self) -> bool:
+        return not self.failures and (self.agreed > 0 or not self.skipped)
+
+    def __str__(self) -> str:
+        text = f"{self.agreed} of {self.agreed + len(self.failures)} probes agree"
+        text += f"; {self.skipped} more lie at a kink or are not finite" if self.skipped else ""
+        return "\n    ".join([text, *self.failures[:3]])
+
+    def probe(self, gradient: np.ndarray, rng: np.random.Generator) -> None:
+        point = _flat(*(self.host.arrays[name] for name in self.names))
+        scale = np.where(np.isfinite(point), np.maximum(np.abs(point), 0.1), 0)
+        largest = np.argsort(-np.abs(np.nan_to_num(gradient, nan=np.inf)))[: ELEMENTS // 2]
+        for k in dict.fromkeys([*largest, *rng.permutation(point.size)[: ELEMENTS // 2]]):
+            self.compare(f"element {k}", point, np.arange(point.size) == k, scale, gradient)
+        for _ in range(2 if point.size > 1 else 0):
+            self.compare(
+                "a random direction", point, rng.uniform(-1, 1, point.size), scale, gradient
+            )
+
+    def outputs(self, point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The seeded outputs near `point`, and the point as rounding left it."""
+        arrays, start = self.host.fresh(), 0
+        for view in (view for name in self.names for view in dtypes.reals(arrays[name])):
+            view[:], start = point[start : start + view.size], start + view.size
+        rounded = _flat(*(arrays[name] for name in self.names))
+        return self.forward(arrays), rounded
+
+    def compare(
+        self,
+        label: str,
+        point: np.ndarray,
+        direction: np.ndarray,
+        scale: np.ndarray,
+        gradient: np.ndarray,
+    ) -> None:
+        """A mismatch counts only where two step sizes agree, and the function looks smooth."""
+        tolerance, estimates = _TOLERANCE[self.precision], []
+        centre = self.outputs(point)[0]
+        for step in _STEPS[self.precision]:
+            try:
+                (up, high), (down, low) = (
+                    self.outputs(point + s * step * scale * direction) for s in (1, -1)
+                )
+            except KernelFault:
+                continue
+            with np.errstate(all="ignore"):
+                moved, changed = high != low, (up != down) & ~(np.isnan(up) & np.isnan(centre))
+                moved &= scale > 0
+                terms = gradient[moved] * (high - low)[moved]
+                found, wanted = terms.sum(), (up - down)[changed].sum()
+                noise = 8 * np.finfo(f"f{self.precision}").eps * np.linalg.norm(up[changed])
+                slack = tolerance * max(np.linalg.norm(terms), abs(wanted)) + noise
+                bend = np.abs(up + down - 2 * centre)[changed].sum()
+            if np.isfinite(slack) and abs(found - wanted) <= slack:
+                self.agreed += 1
+                return
+            if np.isfinite(wanted) and bend <= 0.1 * np.abs(up - down)[changed].sum():
+                length = (high - low)[moved].sum() if moved.sum() == 1 else 2 * step
+                estimates.append((found / length, wanted / length))
+        if len(estimates) > 1 and np.isclose(
+            estimates[-1][1], estimates[-2][1], rtol=10 * tolerance, atol=0
+        ):
+            found, wanted = estimates[-1]
+            self.failures.append(
+                f"{label}: the gradient gives {found:.6g}, finite differences {wanted:.6g}"
+            )
+        else:
+            self.skipped += 1

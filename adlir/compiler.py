@@ -1,0 +1,193 @@
+"""The pipeline from source to program. All that needs xDSL goes through here."""
+
+from __future__ import annotations
+
+import base64
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from threading import RLock
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects import arith, func, gpu
+from xdsl.dialects.builtin import ModuleOp, f32
+from xdsl.ir import SSAValue
+from xdsl.passes import ModulePass
+
+from adlir.backends import native, ptx
+from adlir.dialects import host
+from adlir.errors import AdlirError, Place
+from adlir.frontend.llvm.kernel import import_kernel
+from adlir.frontend.mlir import parse_mlir
+from adlir.frontend.source import Source
+from adlir.job import NO_CODE, Job
+from adlir.passes.analysis.activity import Request
+from adlir.passes.analysis.memory import Memory
+from adlir.passes.registry import PASSES
+from adlir.passes.support import launch as ir
+from adlir.passes.support.values import (
+    constant,
+    deep_recursion,
+    from_attribute,
+    place_of,
+    size_of,
+    text,
+    walk,
+)
+from adlir.passes.support.verification import verify
+
+_LOCK = RLock()
+
+
+@contextmanager
+def compiling(place: Place) -> Iterator[None]:
+    """One compilation at a time, and no traceback from it unless ADLIR_DEBUG is set."""
+    with _LOCK, deep_recursion():
+        try:
+            yield
+        except AdlirError as refusal:
+            refusal.place = refusal.place or place
+            raise
+        except RecursionError:
+            raise AdlirError("the kernel is nested too deeply", place) from None
+        except Exception as problem:
+            if os.environ.get("ADLIR_DEBUG"):
+                raise
+            cause = f"adlir failed on this kernel ({type(problem).__name__}: {str(problem)[:200]})"
+            raise AdlirError(
+                cause, place, "this is a fault in adlir; please report it"
+            ) from problem
+
+
+def read_mlir(source: Source) -> ModuleOp:
+    module = parse_mlir(source.text, source.name)
+    PASSES["import-upstream"]().apply(Context(), module)
+    return module
+
+
+def import_entry(source: Source, entry: str, llvm: str) -> ModuleOp:
+    """A module with just this kernel. `llvm` is clang's output, if the source is CUDA."""
+    if not source.is_mlir:
+        return import_kernel(llvm, entry, source.name)
+    kernels = {text(kernel, "sym_name"): kernel for kernel in ir.kernels(read_mlir(source))}
+    if entry not in kernels:
+        hint = f"its kernels are: {', '.join(kernels)}" if kernels else ""
+        raise AdlirError(f"there is no kernel '{entry}'", Place(source.name), hint)
+    if ir.SLOTS not in kernels[entry].attributes:
+        cause = f"'{entry}' has been through adlir's passes, so only adlir-opt can take it further"
+        raise AdlirError(cause, place_of(kernels[entry]))
+    kernels[entry].detach()
+    return ir.module_of(kernels[entry])
+
+
+def describe(module: ModuleOp) -> dict[str, Any]:
+    """The kernel's signature, its place and the buffers that it may write."""
+    (kernel,) = ir.kernels(module)
+    slots, written = from_attribute(kernel.attributes[ir.SLOTS]), Memory(kernel.body.block).written
+    pairs = zip(slots, kernel.body.block.args, strict=True)
+    names = [slot["name"] for slot, argument in pairs if argument in written]
+    is_single = any(f32 in op.result_types for op in walk(kernel))
+    return {"slots": slots, "place": place_of(kernel), "written": names, "single": is_single}
+
+
+def default_names(module: ModuleOp) -> list[list[str]]:
+    """What `wrt` and `of` are when they are left out."""
+    _run(module := module.clone(), [PASSES["scalarize"]()])
+    request = Request.resolve(ir.launches(module)[0], None, None)
+    return [
+        list(dict.fromkeys(slot.gradient for slot in slots)) for slots in (request.wrt, request.of)
+    ]
+
+
+def _passes(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> list[ModulePass]:
+    options: dict[str, dict[str, Any]] = {
+        "specialize": {
+            "block": job.block,
+            "grid": tuple(grid),
+            "values": tuple(f"{name}={value}" for name, value in example.items()),
+            "same": tuple(map("=".join, job.same)),
+            "overlap": tuple(map("=".join, job.overlap)),
+        },
+        "simplify": {},
+        "scalarize": {},
+    }
+    if job.derivative is None:
+        options |= {"fix-rounding": {}}
+    else:
+        names = {"wrt": job.derivative.wrt, "of": job.derivative.of}
+        options |= {"activity-analysis": names, "reverse-diff": names, "to-be-recorded": {}}
+        options |= {"atomic-to-plain": {}, "reduce-atomics": {}, "coarsen": {}, "lower-tape": {}}
+    skipped = job.derivative.disabled if job.derivative else ()
+    return [PASSES[name](**given) for name, given in options.items() if name not in skipped]
+
+
+def _run(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
+    for step in passes:
+        step.apply(Context(), module)
+        if os.environ.get("ADLIR_DEBUG"):
+            verify(module)
+
+
+def optimise(
+    module: ModuleOp, job: Job, grid: Sequence[int], example: Mapping[str, int]
+) -> ModuleOp:
+    """A copy of `module` that is ready for a back end."""
+    _run(module := module.clone(), _passes(job, grid, example))
+    is_lockstep = any("volatile" in op.properties for op in walk(module))
+    if is_lockstep and job.derivative is None:
+        _run(module, [PASSES["converge"]()])
+    return module
+
+
+def emit(module: ModuleOp, target: str) -> host.CodeOp:
+    is_cpu = target.startswith("cpu")
+    options = {"check": target == "cpu-check"} if is_cpu else {}
+    _run(module, [PASSES["lower-simt" if is_cpu else "emit-nvvm"](**options)])
+    return next(op for op in module.ops if isinstance(op, host.CodeOp))
+
+
+def machine_code(code: host.CodeOp, target: str) -> str:
+    """PTX, or an object file in base 64."""
+    if target.startswith("cpu"):
+        return base64.b64encode(native.compile_object(code.text)).decode()
+    return ptx.compile_ptx(code.text, int(target.removeprefix("sm_")))
+
+
+def build(
+    module: ModuleOp, job: Job, grid: Sequence[int], example: Mapping[str, int]
+) -> dict[str, Any]:
+    """The data of a `Program`."""
+    module = optimise(module, job, grid, example)
+    program = {"remarks": from_attribute(module.attributes.get(ir.REMARKS)) or []}
+    if job.target != NO_CODE:
+        code = emit(module, job.target)
+        program |= {"kernels": from_attribute(code.kernels), "code": machine_code(code, job.target)}
+    return program | _steps(next(op for op in module.ops if isinstance(op, func.FuncOp)))
+
+
+def _steps(function: func.FuncOp) -> dict[str, Any]:
+    registers: dict[SSAValue, int] = {a: k for k, a in enumerate(function.body.block.args)}
+    steps = []
+    for op in function.body.block.ops:
+        operands = [registers[operand] for operand in op.operands]
+        step = [
+            op.name.partition(".")[2],
+            len(registers),
+            operands,
+            text(op, "text") or text(op, "key"),
+        ]
+        registers |= {result: len(registers) + result.index for result in op.results}
+        if isinstance(op, arith.ConstantOp):
+            step[3] = constant(op.result)
+        elif isinstance(op, gpu.LaunchFuncOp):
+            sizes = [size_of(operand.type) for operand in op.kernelOperands]
+            step[0], step[3] = "launch", {"kernel": ir.callee(op), "sizes": sizes}
+        steps.append(step)
+    names = from_attribute(function.attributes.get(ir.OUTPUTS)) or []
+    return {
+        "inputs": from_attribute(function.attributes[ir.INPUTS]),
+        "outputs": list(zip(names, operands, strict=True)),
+        "registers": len(registers),
+        "steps": steps[:-1],
+    }

@@ -1,0 +1,1 @@
+"""From the LLVM IR of a kernel to structured IR."""

@@ -1,0 +1,171 @@
+"""Imports the entry of an LLVM module, with all that it calls."""
+
+from __future__ import annotations
+
+import re
+
+import llvmlite.binding as llvm
+from xdsl.dialects import gpu
+from xdsl.dialects.builtin import ModuleOp, i8
+from xdsl.ir import SSAValue
+
+from adlir.backends.optimize import nvptx_machine
+from adlir.dialects.signature import Slot
+from adlir.errors import AdlirError, Place
+from adlir.frontend.clang import ENTRY
+from adlir.frontend.llvm.buffers import Buffers
+from adlir.frontend.llvm.copies import split_copies
+from adlir.frontend.llvm.debug_info import DebugInfo
+from adlir.frontend.llvm.flow_graph import build_graph
+from adlir.frontend.llvm.instructions import Lowering, Variables
+from adlir.frontend.llvm.structure import structure
+from adlir.frontend.llvm.syntax import Instruction, ModuleText, Parser, Type, Unsupported, unescape
+from adlir.passes.analysis.memory import Memory, space_of, writes
+from adlir.passes.support.builder import Builder
+from adlir.passes.support.launch import SLOTS, identifier, module_of
+from adlir.passes.support.values import bits, location, refusal, text, to_attribute, type_of
+
+MAX_INSTRUCTIONS = 300_000
+"""After inlining, and before any of them is simplified away."""
+
+
+def import_kernel(text: str, entry: str, file: str) -> ModuleOp:
+    """`text` is clang's output, in which `ENTRY` points to the kernel."""
+    pointer = re.search(rf'^@{ENTRY} = .* ptr (@"[^"]*"|@[-\w.$]+)', text, re.MULTILINE)
+    original = ModuleText(text)
+    if not pointer or pointer[1] not in original.functions:
+        raise AdlirError(f"'{entry}' is not a kernel that this file defines", Place(file))
+    symbol = pointer[1]
+    place = DebugInfo(original, file).place(_debug(original.functions[symbol][2])) or Place(file)
+    if "ptx_kernel" not in original.functions[symbol][0].partition("@")[0]:
+        raise AdlirError(
+            f"'{entry}' is not a kernel", place, "only __global__ functions can be called"
+        )
+    if _inlined_size(original, symbol, {}) > MAX_INSTRUCTIONS:
+        cause = (
+            f"'{entry}' has more than {MAX_INSTRUCTIONS} instructions once its calls are inlined"
+        )
+        raise AdlirError(cause, place)
+    try:
+        return _import(ModuleText(_flatten(text, symbol)), symbol, entry, place, file)
+    except Unsupported as problem:
+        raise AdlirError(problem.args[0], place, *problem.args[1:]) from None
+
+
+def _debug(line: str) -> str:
+    reference = re.search(r"!dbg (!\d+)", line)
+    return reference[1] if reference else ""
+
+
+def _inlined_size(module: ModuleText, symbol: str, sizes: dict[str, int]) -> int:
+    if symbol not in sizes and symbol in module.functions:
+        sizes[symbol], body = 0, module.functions[symbol][3]
+        callees = re.findall(r'call [^@\n]*(@"[^"]*"|@[-\w.$]+)\(', body)
+        sizes[symbol] = body.count("\n") + sum(_inlined_size(module, c, sizes) for c in callees)
+    return sizes.get(symbol, 0)
+
+
+def _flatten(text: str, symbol: str) -> str:
+    """Inlines every call and puts variables into registers. More would blur loops and types."""
+    text = re.sub(r"^ +#dbg_.*\n", "", text, flags=re.MULTILINE)
+    text = re.sub(
+        r"^attributes .*",
+        lambda m: re.sub(r" (noinline|optnone)\b", " nounwind", m[0]),
+        text,
+        flags=re.MULTILINE,
+    )
+    module = llvm.parse_assembly(text, llvm.create_context())
+    for function in module.functions:
+        if not function.is_declaration and function.name != unescape(symbol.strip('@"')).decode():
+            function.linkage = "internal"
+            function.add_function_attribute("alwaysinline")
+    builder = llvm.create_pass_builder(nvptx_machine(90), llvm.create_pipeline_tuning_options(0))
+    passes = llvm.create_new_module_pass_manager()
+    passes.add_global_dead_code_eliminate_pass()
+    for _ in range(2):  # the first round can reveal the target of a function pointer
+        passes.add_always_inliner_pass()
+        passes.add_sroa_pass()
+        passes.add_sroa_pass()
+        passes.add_sccp_pass()
+    passes.add_aggressive_dce_pass()
+    passes.add_instruction_namer_pass()
+    passes.run(module, builder)
+    return str(module)
+
+
+def _import(module: ModuleText, symbol: str, entry: str, place: Place, file: str) -> ModuleOp:
+    debug, header = DebugInfo(module, file), module.functions[symbol][2]
+    parameters = debug.parameters(_debug(header))
+    slots = [slot for parameter in parameters for slot in parameter]
+    name = re.sub(r"\W+", "_", entry).strip("_")
+    kernel = gpu.FuncOp(name, ([type_of(slot.scalar) for slot in slots], ()), kernel=True)
+    kernel.location = location(place)
+    kernel.attributes[SLOTS] = to_attribute([slot.to_data() for slot in slots])
+    body = kernel.body.block
+    b, buffers = Builder(body, None, kernel.location), Buffers(module, debug, body)
+    arguments = dict(zip(slots, body.args, strict=True))
+    buffers.layouts |= {arguments[slot]: slot.pointee for slot in slots if slot.pointee}
+    for slot, argument in arguments.items():
+        argument.name_hint = identifier(slot.name)
+
+    variables: Variables = {}
+    for (variable, by_value), parts in zip(_declared(module, header), parameters, strict=True):
+        variables[variable] = (_parameter(b, buffers, by_value, parts, arguments),)
+    blocks = {
+        label: [_parse(module, debug, line, place) for line in lines]
+        for label, lines in module.blocks(symbol).items()
+    }
+    structure(b, build_graph(blocks), Lowering(module, debug, buffers), variables)
+    b.insert(gpu.ReturnOp([]))
+    split_copies(body, buffers.layouts)
+    for root, accesses in Memory(body).by_root.items():
+        for op in filter(writes, accesses if space_of(root) == "table" else ()):
+            cause = f"writing to the variable '{text(root.owner, 'label')}' is not supported"
+            raise refusal(op, cause, "pass it to the kernel as a parameter")
+    return module_of(kernel)
+
+
+def _declared(module: ModuleText, header: str) -> list[tuple[str, Type | None]]:
+    """The name of each parameter, and the type of the struct if it is one passed by value."""
+    parser, found = Parser(module, header), []
+    parser.next()
+    while not parser.accept(")"):
+        parser.type()
+        by_value = None
+        while not (word := parser.next()).startswith("%"):
+            if word == "byval":
+                by_value = (parser.next(), parser.type(), parser.next())[1]
+            parser.skip_parentheses()
+        found.append((word, by_value))
+        parser.accept(",")
+    return found
+
+
+def _parameter(
+    b: Builder,
+    buffers: Buffers,
+    by_value: Type | None,
+    parts: list[Slot],
+    arguments: dict[Slot, SSAValue],
+) -> SSAValue:
+    if by_value is None:
+        return arguments[parts[0]]
+    copy = buffers.local(b, by_value, parts[0].parameter)
+    for slot in parts:
+        value = arguments[slot]
+        b.store(
+            b.resize(value, i8, signed=False) if bits(value.type) == 1 else value,
+            b.offset(copy, slot.offset),
+        )
+    return copy
+
+
+def _parse(module: ModuleText, debug: DebugInfo, line: str, fallback: Place) -> Instruction:
+    try:
+        instruction = Parser(module, line).instruction()
+    except Unsupported as problem:
+        raise AdlirError(
+            problem.args[0], debug.place(_debug(line)) or fallback, *problem.args[1:]
+        ) from None
+    instruction.debug = _debug(line)
+    return instruction

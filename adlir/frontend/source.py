@@ -1,0 +1,98 @@
+"""A user's file and compiler options, read and checked."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from adlir.errors import AdlirError, Place
+
+MAX_BYTES = 16 * 2**20
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_WITH_VALUE = {"-D": "-D", "-U": "-U", "-I": "-I", "-std": "-std=", "--std": "-std="}
+_WITH_VALUE |= {"--define-macro": "-D", "--undefine-macro": "-U", "--include-path": "-I"}
+_WITHOUT_EFFECT = re.compile(r"-O[0-3]|-lineinfo|-w|--expt-[a-z-]+|--extended-lambda")
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    """What messages call it."""
+    text: str
+    directory: str
+    """Where `#include "..."` looks first."""
+    options: tuple[str, ...]
+    is_mlir: bool
+
+    @staticmethod
+    def from_file(path: str | os.PathLike[str], options: Iterable[str] = ()) -> Source:
+        if not isinstance(path, str | os.PathLike):
+            raise AdlirError(f"the path must be a string, not {type(path).__name__}")
+        name = os.fsdecode(path)
+        try:
+            with open(name, "rb") as file:
+                data = file.read(MAX_BYTES + 1)
+        except (OSError, ValueError) as problem:
+            cause = getattr(problem, "strerror", None) or problem
+            hint = "adlir.compile takes source text" if "__global__" in name else ""
+            raise AdlirError(f"cannot read the file: {cause}", Place(name[:300]), hint) from None
+        directory = str(Path(name).absolute().parent)
+        return _checked(name, decode(data), directory, options, name.lower().endswith(".mlir"))
+
+    @staticmethod
+    def from_text(text: str, options: Iterable[str] = ()) -> Source:
+        if not isinstance(text, str):
+            raise AdlirError(f"the source must be a string, not {type(text).__name__}")
+        is_mlir = "__global__" not in text and re.search(r"\bgpu\.module\b", text) is not None
+        return _checked("<source>", text, os.getcwd(), options, is_mlir)
+
+
+def decode(data: bytes) -> str:
+    for mark, encoding in _MARKS:
+        if data.startswith(mark):
+            return data.decode(encoding, "replace")
+    try:
+        return data.decode("utf-8")
+    except UnicodeDecodeError:  # outside comments and strings, C++ in the wild is ASCII
+        return data.decode("latin-1")
+
+
+def _checked(name: str, text: str, directory: str, options: Iterable[str], is_mlir: bool) -> Source:
+    if len(text) > MAX_BYTES:
+        raise AdlirError(f"the source is larger than {MAX_BYTES >> 20} MiB", Place(name))
+    if "\0" in text:
+        cause = "the source holds NUL bytes: it is not text, or is UTF-16 with no byte-order mark"
+        raise AdlirError(cause, Place(name), "save it as UTF-8")
+    text = re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")).rstrip("\x1a")
+    text = text.encode("utf-8", "replace").decode()
+    return Source(name, text, directory, _normalise(options), is_mlir)
+
+
+def _normalise(options: Iterable[str]) -> tuple[str, ...]:
+    """Only options that we know get through to clang, each as one word."""
+    words = list(options) if isinstance(options, Iterable) else [None]
+    if isinstance(options, str) or not all(isinstance(w, str) and "\0" not in w for w in words):
+        raise AdlirError('options must be a sequence of strings, such as ("-DN=64", "-Iinclude")')
+    found, rest = [], iter(map(str, words))
+    for word in rest:
+        if _WITHOUT_EFFECT.fullmatch(word):
+            continue
+        name, _, value = word.partition("=")
+        if word[:2] in _WITH_VALUE:
+            name, value = word[:2], word[2:]
+        if name not in _WITH_VALUE:
+            raise AdlirError(f"unknown option '{word}'", hint="adlir takes -D, -U, -I and -std")
+        if not (value := value or next(rest, "")):
+            raise AdlirError(f"the option '{word}' needs a value")
+        flag = _WITH_VALUE[name]
+        found.append(flag + (os.path.abspath(value) if flag == "-I" else value))
+    return tuple(found)

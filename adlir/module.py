@@ -1,0 +1,85 @@
+"""`load` and `compile`, and the modules and kernels that they give."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from adlir.errors import AdlirError
+from adlir.frontend.source import Source
+from adlir.job import Job
+from adlir.variants import Entry, check_source, quoting
+
+Extents = int | Sequence[int]
+
+
+class Kernel:
+    """A `__global__` function, called like `cupy.RawKernel`."""
+
+    def __init__(self, entry: Entry) -> None:
+        self._entry = entry
+
+    def __repr__(self) -> str:
+        entry = self._entry
+        return (
+            f"<adlir kernel {entry.name}({', '.join(entry.signature.parameters)}) at {entry.place}>"
+        )
+
+    def __call__(
+        self, grid: Extents, block: Extents, args: Sequence[Any], shared_mem: int = 0
+    ) -> None:
+        """Runs on the device that holds the arrays, on its current stream."""
+        self._run(grid, block, args, shared_mem, check=False)
+
+    def _run(
+        self, grid: Extents, block: Extents, args: Sequence[Any], shared_mem: int, check: bool
+    ) -> None:
+        entry, signature = self._entry, self._entry.signature
+        with quoting(entry.source):
+            call = signature.bind(grid, block, args, shared_mem)
+            for name, array in call.arrays.items():
+                if name in signature.written and not array.is_writable:
+                    raise signature.error(f"'{name}' is read-only, and the kernel writes it")
+            runner = entry.runner(call, check)
+            job = Job(runner.target, call.geometry[3:6], None, *call.aliases(signature.written))
+            entry.run(job, call, call.values, runner, {})
+
+
+class Module:
+    """A source file. `module["name"]` gives a kernel; also `"name<double>"` and `"space::name"`."""
+
+    __iter__ = None
+
+    def __init__(self, source: Source, device: str | None) -> None:
+        if device not in (None, "cpu", "cuda"):
+            raise AdlirError(f'device must be "cpu" or "cuda", not {device!r}')
+        check_source(source)
+        self._source = source
+        self._kernels: dict[str, Kernel] = {}
+
+    def __repr__(self) -> str:
+        return f"<adlir module {self._source.name}>"
+
+    def __getitem__(self, name: str) -> Kernel:
+        if not isinstance(name, str):
+            raise AdlirError(f"a kernel's name must be a string, not {type(name).__name__}")
+        if name not in self._kernels:
+            self._kernels[name] = Kernel(Entry(self._source, name.strip()))
+        return self._kernels[name]
+
+
+def load(
+    path: str | os.PathLike[str], options: Sequence[str] = (), *, device: str | None = None
+) -> Module:
+    """Reads a CUDA C++ file, or an MLIR file if its name ends in `.mlir`.
+
+    `options` are the compiler's `-D`, `-U`, `-I` and `-std`. `device` is for host functions: a
+    kernel runs where its arrays are.
+    """
+    return Module(Source.from_file(path, options), device)
+
+
+def compile(source: str, options: Sequence[str] = (), *, device: str | None = None) -> Module:
+    """Like `load`, from CUDA C++ or MLIR text."""
+    return Module(Source.from_text(source, options), device)

@@ -1,0 +1,1 @@
+"""Checks a call and runs its compiled program. Nothing here imports xDSL."""

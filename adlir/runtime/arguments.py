@@ -1,0 +1,209 @@
+"""Checks a call against a kernel's signature."""
+
+from __future__ import annotations
+
+import operator
+import re
+import struct
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from adlir.dialects.signature import SCALAR_BYTES, Layout, Slot, is_real
+from adlir.errors import AdlirError, Place
+from adlir.runtime import dtypes
+from adlir.runtime.arrays import CPU, Array, as_array
+
+MAX_GRID = (2**31 - 1, 65535, 65535)
+MAX_BLOCK = (1024, 1024, 64)
+MAX_THREADS = 1024
+MAX_SHARED = 227 * 1024
+
+Groups = tuple[tuple[str, ...], ...]
+
+
+@dataclass
+class Call:
+    geometry: tuple[int, ...]
+    """The grid, the block and the dynamic shared memory."""
+    values: dict[str, Array | int | None]
+    """For each slot an array, None for null, a signed integer, or the bits of a real."""
+    arrays: dict[str, Array]
+    given: dict[str, Any]
+    """For each parameter, what the caller passed."""
+
+    @property
+    def first(self) -> Array | None:
+        """The array that decides the device, the stream and the kind of scratch memory."""
+        return next(iter(self.arrays.values()), None)
+
+    def aliases(self, changing: Collection[str]) -> tuple[Groups, Groups]:
+        """The names bound to one array, and those that overlap in part, where one is `changing`."""
+        spans = sorted(
+            (a.address, a.address + a.nbytes, name) for name, a in self.arrays.items() if a.nbytes
+        )
+        runs: list[list[tuple[int, int, str]]] = []
+        reach = 0
+        for span in spans:
+            if span[0] >= reach:
+                runs.append([])
+            runs[-1].append(span)
+            reach = max(reach, span[1])
+        same, partial = [], []
+        for run in runs:
+            names = {name for *_, name in run}
+            if len(run) > 1 and not names.isdisjoint(changing):
+                ordered = tuple(name for name in self.arrays if name in names)
+                (same if len({span[:2] for span in run}) == 1 else partial).append(ordered)
+        return tuple(sorted(same)), tuple(sorted(partial))
+
+
+class Signature:
+    def __init__(self, slots: Sequence[Slot], written: Collection[str], place: Place) -> None:
+        self.slots = slots
+        self.written = frozenset(written)
+        self.place = place
+        self.parameters = {
+            name: list(group) for name, group in groupby(slots, lambda s: s.parameter)
+        }
+
+    def error(self, cause: str, hint: str = "") -> AdlirError:
+        return AdlirError(cause, self.place, hint)
+
+    def bind(self, grid: Any, block: Any, args: Any, shared_mem: Any) -> Call:
+        geometry = self.geometry(grid, block, shared_mem)
+        if not isinstance(args, tuple | list):
+            raise self.error(f"the arguments must be a tuple, not {type(args).__name__}")
+        if len(args) != len(self.parameters):
+            names = ", ".join(self.parameters)
+            raise self.error(
+                f"the kernel takes {len(self.parameters)} arguments ({names}), and got {len(args)}"
+            )
+        call = Call(geometry, {}, {}, dict(zip(self.parameters, args, strict=True)))
+        for slots, given in zip(self.parameters.values(), args, strict=True):
+            members = self.members(slots, given) if slots[0].whole else None
+            for k, slot in enumerate(slots):
+                value = members[k] if members else given
+                if slot.axis >= 0:
+                    call.values[slot.name] = call.arrays[slot.parameter].shape[slot.axis]
+                elif not slot.pointee:
+                    call.values[slot.name] = self.number(slot, value)
+                elif value is None and slot.shape is None:
+                    call.values[slot.name] = None
+                else:
+                    array = self.array(f"'{slot.name}'", slot, value, call.first)
+                    call.values[slot.name] = call.arrays[slot.name] = array
+        return call
+
+    def geometry(self, grid: Any, block: Any, shared_mem: Any) -> tuple[int, ...]:
+        extents = self.extents("grid", grid, MAX_GRID) + self.extents("block", block, MAX_BLOCK)
+        if prod(extents[3:]) > MAX_THREADS:
+            raise self.error(
+                f"the block has {prod(extents[3:])} threads, and the limit is {MAX_THREADS}"
+            )
+        if not isinstance(shared_mem, int | np.integer) or not 0 <= shared_mem <= MAX_SHARED:
+            raise self.error(f"shared_mem must be from 0 to {MAX_SHARED} bytes, not {shared_mem!r}")
+        return (*extents, int(shared_mem))
+
+    def extents(self, what: str, given: Any, limits: tuple[int, ...]) -> tuple[int, ...]:
+        try:
+            found = tuple(
+                map(operator.index, given if isinstance(given, tuple | list) else [given])
+            )
+        except TypeError:
+            found = ()
+        if not 1 <= len(found) <= 3:
+            raise self.error(f"the {what} must be one to three integers, not {given!r}")
+        if not all(1 <= n <= limit for n, limit in zip(found, limits, strict=False)):
+            raise self.error(f"the {what} is {found}, and must lie between (1, 1, 1) and {limits}")
+        return (*found, 1, 1)[:3]
+
+    def array(self, what: str, slot: Slot, value: Any, first: Array | None) -> Array:
+        try:
+            array = as_array(value)
+        except TypeError as problem:
+            raise self.error(f"{what} must be an array, but {problem}") from None
+        layout = slot.pointee
+        assert layout is not None
+        if not dtypes.holds(array.dtype, layout, slot.shape is not None):
+            raise self.error(f"{what} holds {array.dtype}, and must hold {dtypes.describe(layout)}")
+        if not array.is_contiguous:
+            raise self.error(f"{what} is not contiguous in C order", "pass a contiguous copy")
+        if array.nbytes % layout.size:
+            raise self.error(
+                f"{what} has {array.nbytes} bytes, which is no whole number of {layout.size}-byte elements"
+            )
+        if array.address % slot.align and array.nbytes:
+            raise self.error(f"{what} is not aligned to {slot.align} bytes", "pass a copy")
+        if slot.shape is not None and not _fits(array.shape, slot.shape):
+            raise self.error(f"{what} has the shape {array.shape}, and must have {slot.shape}")
+        if first and array.device != first.device:
+            places = ["the CPU" if a.device == CPU else f"GPU {a.device}" for a in (array, first)]
+            raise self.error(f"{what} is on {places[0]}, and the first array on {places[1]}")
+        return array
+
+    def number(self, slot: Slot, value: Any) -> int:
+        scalar, size = slot.scalar, SCALAR_BYTES[slot.scalar]
+        if isinstance(value, np.generic) or (isinstance(value, np.ndarray) and not value.shape):
+            value = value.item()
+        if not isinstance(value, int | float) or (isinstance(value, float) and not is_real(scalar)):
+            kind = "a number" if is_real(scalar) else "an integer"
+            raise self.error(f"'{slot.name}' must be {kind}, not {type(value).__name__}")
+        try:
+            if is_real(scalar):
+                packed = struct.pack({"f64": "<d", "f16": "<e"}.get(scalar, "<f"), value)[-size:]
+                return int.from_bytes(packed, "little")
+            if scalar == "bool" and value not in (0, 1):
+                raise OverflowError
+            packed = int(value).to_bytes(size, "little", signed=scalar[0] == "i")
+            return int.from_bytes(packed, "little", signed=True)
+        except (OverflowError, struct.error):
+            raise self.error(
+                f"'{slot.name}' is out of range for {dtypes.dtype_of(scalar)}"
+            ) from None
+
+    def members(self, slots: list[Slot], given: Any) -> list[Any]:
+        """The value of each slot of a struct that is passed by value."""
+        name = slots[0].parameter
+        if slots[0].name.endswith("."):  # an empty struct
+            return [0]
+        if isinstance(given, Mapping):
+            return [self.member(slot, given) for slot in slots]
+        if any(slot.pointee for slot in slots):
+            raise self.error(f"'{name}' holds pointers, so it must be a dict of its members")
+        layout = Layout.from_scalars(slots[0].whole, ((slot.offset, slot.scalar) for slot in slots))
+        if isinstance(given, np.void | np.ndarray) and given.dtype.names and given.size == 1:
+            if not dtypes.holds(given.dtype, layout, True):
+                raise self.error(
+                    f"'{name}' is {given.dtype}, and must be {dtypes.describe(layout)}"
+                )
+            return [
+                np.frombuffer(given.tobytes(), dtypes.dtype_of(s.scalar), 1, s.offset)[0]
+                for s in slots
+            ]
+        if isinstance(given, tuple | list) and len(given) == len(slots):
+            return list(given)
+        raise self.error(
+            f"'{name}' is a struct: pass a structured scalar, a dict, or its {len(slots)} numbers"
+        )
+
+    def member(self, slot: Slot, given: Any) -> Any:
+        """A key is a member's name, or its whole path."""
+        if (path := slot.name.partition(".")[2]) in given:
+            return given[path]
+        try:
+            for field, index in re.findall(r"\.(\w+)|\[(\d+)\]", slot.name):
+                given = given[field or int(index)]
+        except (KeyError, IndexError, TypeError, ValueError):
+            raise self.error(f"the dict for '{slot.parameter}' lacks '{slot.name}'") from None
+        return given
+
+
+def _fits(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    return len(shape) == len(wanted) and all(
+        w in (n, -1) for n, w in zip(shape, wanted, strict=True)
+    )

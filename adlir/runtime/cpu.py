@@ -1,0 +1,115 @@
+"""Runs programs on the CPU."""
+
+from __future__ import annotations
+
+import base64
+import ctypes
+import os
+import threading
+from functools import cache
+from math import prod
+
+from adlir import cache as disk
+from adlir.backends import native
+from adlir.backends.optimize import host_processor
+from adlir.errors import AdlirError, Place
+from adlir.runtime.arrays import CPU, Array, Library
+from adlir.runtime.program import KernelLaunch, Program
+from adlir.runtime.runner import Runner
+
+TAPE_BYTES = 2**30
+_THREADS_A_CORE = 1024
+_SMALL_LAUNCH = 256
+_STOPPED = 7
+_FAULTS = {  # by the numbers of cpu_runtime/threads.h
+    1: "{thread} accesses '{subject}' out of bounds",
+    2: "{subject} in {thread}",
+    3: "{thread} waits at this barrier, while others of its block wait at {other}",
+    4: "{thread} waits here for lanes that never come",
+    5: "{thread} races on '{subject}' with another thread's access at {other}",
+    6: "out of memory",
+}
+
+
+class KernelFault(AdlirError):
+    """The kernel went wrong as it ran."""
+
+
+class _Launch(ctypes.Structure):
+    _fields_ = (
+        *(("kernel", ctypes.c_void_p), ("arguments", ctypes.c_void_p)),
+        *(("next_block", ctypes.c_uint64), ("shared_bytes", ctypes.c_uint64)),
+        *(("grid", ctypes.c_uint32 * 3), ("block", ctypes.c_uint32 * 3)),
+        *((name, ctypes.c_uint32) for name in ("check", "fault", "site", "other_site")),
+        *(("fault_thread", ctypes.c_uint32 * 3), ("fault_block", ctypes.c_uint32 * 3)),
+    )
+
+
+@cache
+def _runtime() -> bytes:
+    def build() -> str:
+        return base64.b64encode(native.compile_runtime()).decode()
+
+    return base64.b64decode(disk.remembered(["runtime", host_processor()], build))
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+class CpuRunner(Runner):
+    def __init__(self, library: Library, place: Place, check: bool) -> None:
+        super().__init__(CPU, library, place)
+        self.check = check
+
+    @property
+    def target(self) -> str:
+        return "cpu-check" if self.check else "cpu"
+
+    def limit(self, key: str) -> int:
+        if key == "memory":
+            return TAPE_BYTES
+        # Blocks that share a thread could hide a race.
+        return 2**40 if self.check else _THREADS_A_CORE * _cores()
+
+    def fill(self, array: Array) -> None:
+        ctypes.memset(array.address, 0, array.nbytes)
+
+    def copy(self, target: Array, source: int) -> None:
+        ctypes.memmove(target.address, source, target.nbytes)
+
+    def launch(self, program: Program, launch: KernelLaunch, values: list[int]) -> None:
+        if CPU not in program.loaded:
+            program.loaded.setdefault(
+                CPU, native.Library(_runtime(), base64.b64decode(program.data["code"]))
+            )
+        library, kernel = program.loaded[CPU], program.data["kernels"][launch.kernel]
+        arguments = (ctypes.c_uint64 * len(values))(*values)
+        grid, block, shared = launch.geometry[:3], launch.geometry[3:6], launch.geometry[6]
+        state = _Launch(library.address(kernel["symbol"]), ctypes.addressof(arguments), 0)
+        state.shared_bytes, state.check = kernel["shared"] + shared, self.check
+        state.grid[:], state.block[:] = grid, block
+        run = ctypes.CFUNCTYPE(None, ctypes.POINTER(_Launch))(library.address("adlir_run"))
+
+        count = 1 if self.check else min(_cores(), prod(grid))
+        if prod(grid) * prod(block) <= _SMALL_LAUNCH:
+            run(state)
+        else:
+            workers = [threading.Thread(target=run, args=(state,)) for _ in range(count)]
+            try:
+                for worker in workers:
+                    worker.start()
+                for worker in workers:
+                    worker.join()
+            except BaseException:  # the workers must be gone before their memory is
+                state.fault = _STOPPED
+                for worker in workers:
+                    while worker.is_alive():
+                        worker.join()
+                raise
+        if state.fault:
+            sites = kernel["sites"] or [[*self.place, ""]]
+            (*place, subject), other = sites[state.site], Place(*sites[state.other_site][:3])
+            thread = f"thread {tuple(state.fault_thread)} of block {tuple(state.fault_block)}"
+            cause = _FAULTS[state.fault].format(thread=thread, subject=subject, other=other)
+            raise KernelFault(cause, Place(*place))

@@ -1,0 +1,112 @@
+"""A compiled host function: what it assumes, what it allocates and what it launches."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from adlir.dialects import formula
+
+_PLANS = 256
+_FIRST_GUESS = 16
+
+
+class Buffer(NamedTuple):
+    kind: str
+    """One of "alloc", "zeros" and "clone"."""
+    register: int
+    nbytes: int
+    source: int = -1
+
+
+class KernelLaunch(NamedTuple):
+    kernel: str
+    geometry: tuple[int, ...]
+    arguments: list[tuple[int, int]]
+    """The register and the bytes of each."""
+
+
+@dataclass
+class Plan:
+    """A program with all its integers worked out. Only the addresses are left open."""
+
+    registers: list[int]
+    buffers: list[Buffer] = field(default_factory=list)
+    launches: list[KernelLaunch] = field(default_factory=list)
+    reports: list[int] = field(default_factory=list)
+    """The registers of the buffers in which kernels ask for more capacity."""
+
+
+class Program:
+    """`data` is what the compiler wrote, and the cache keeps.
+
+    Its steps are `[name, register, operands, detail]`, after the operations of the `host` dialect.
+    The first registers hold the inputs.
+    """
+
+    def __init__(self, data: dict[str, Any]) -> None:
+        self.data = data
+        self.inputs: list[str] = data["inputs"]
+        self.outputs: dict[int, str] = {register: name for name, register in data["outputs"]}
+        self.capacities: dict[int, int] = {}
+        self.loaded: dict[int, Any] = {}
+        """For each device, the code as its runner has loaded it."""
+        self._plans: dict[tuple[int, ...], Plan | None] = {}
+        used = {
+            r
+            for name, _, operands, _ in data["steps"]
+            if name in ("formula", "size", "clone")
+            for r in operands
+        }
+        used |= {
+            r for name, _, operands, _ in data["steps"] if name == "launch" for r in operands[:7]
+        }
+        self._relevant = sorted(r for r in used if r < len(self.inputs))
+
+    def plan(self, numbers: Sequence[int], device: int, ask: Callable[[str], int]) -> Plan | None:
+        """None if the call breaks an assumption. `numbers` has integer inputs and buffers' sizes."""
+        key = (device, *(numbers[register] for register in self._relevant))
+        try:
+            return self._plans[key]
+        except KeyError:
+            if len(self._plans) >= _PLANS:
+                self.forget_plans()
+            plan = self._plans[key] = self._work_out(numbers, ask)
+            return plan
+
+    def forget_plans(self) -> None:
+        self._plans = {}
+
+    def grow(self, report: int, needed: int) -> None:
+        """With a margin, since the next run may need a little more again."""
+        self.capacities[report] = max(needed + needed // 4, self.capacities.get(report, 0))
+        self.forget_plans()
+
+    def _work_out(self, numbers: Sequence[int], ask: Callable[[str], int]) -> Plan | None:
+        registers = [*numbers, *[0] * (self.data["registers"] - len(numbers))]
+        plan = Plan(registers)
+        for name, register, operands, detail in self.data["steps"]:
+            values = [registers[operand] for operand in operands]
+            if name == "constant":
+                registers[register] = detail
+            elif name == "formula":
+                variables = dict(zip(formula.variables(detail), values, strict=True))
+                registers[register] = formula.evaluate(detail, variables)
+            elif name == "size":
+                registers[register] = values[0]
+            elif name == "device":
+                registers[register] = ask(detail)
+            elif name == "assume":
+                if not values[0]:
+                    return None
+            elif name == "capacity":
+                registers[register] = self.capacities.get(register + 1, _FIRST_GUESS)
+                plan.buffers.append(Buffer("zeros", register + 1, 8))
+                plan.reports.append(register + 1)
+            elif name == "launch":
+                arguments = list(zip(operands[7:], detail["sizes"], strict=True))
+                plan.launches.append(KernelLaunch(detail["kernel"], tuple(values[:7]), arguments))
+            else:
+                plan.buffers.append(Buffer(name, register, values[0], operands[0]))
+        return plan

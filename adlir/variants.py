@@ -1,0 +1,156 @@
+"""Finds the compiled variant of a kernel that serves a call, and makes one if there is none."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from types import ModuleType
+from typing import Any
+
+from adlir import cache
+from adlir.backends.optimize import host_processor
+from adlir.dialects.signature import GEOMETRY, Slot, is_real
+from adlir.errors import AdlirError, Place
+from adlir.frontend.clang import compile_cuda
+from adlir.frontend.source import Source
+from adlir.job import Job
+from adlir.runtime.arguments import Call, Signature
+from adlir.runtime.arrays import CPU, NUMPY, Array
+from adlir.runtime.cpu import CpuRunner
+from adlir.runtime.cuda import CudaRunner
+from adlir.runtime.program import Program
+from adlir.runtime.runner import Runner, Shapes
+
+MAX_VARIANTS = 32
+"""For one job. Past that, the oldest is forgotten."""
+
+Values = Mapping[str, Array | int | None]
+
+
+@contextmanager
+def _compiler(source: Source, place: Place | None = None) -> Iterator[ModuleType]:
+    """Imports the compiler, and so xDSL, only when the cache cannot answer."""
+    from adlir import compiler
+
+    with quoting(source), compiler.compiling(place or Place(source.name)):
+        yield compiler
+
+
+@contextmanager
+def quoting(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except AdlirError as refusal:
+        refusal.quote(source.name, source.text)
+        raise
+
+
+def _key(source: Source, *more: Any) -> list[Any]:
+    return [source.name, source.text, source.directory, source.options, source.is_mlir, *more]
+
+
+def _fresh(record: Any) -> Any:
+    """A cached record, unless a header has changed since."""
+    headers = record["headers"] if record else {}
+    return (
+        record if all(cache.file_digest(file) == known for file, known in headers.items()) else None
+    )
+
+
+def _run_clang(source: Source, entry: str | None) -> dict[str, Any]:
+    if source.is_mlir:
+        return {"llvm": "", "headers": {}}
+    with quoting(source):
+        llvm, headers = compile_cuda(source, entry)
+    return {"llvm": llvm, "headers": {file: cache.file_digest(file) for file in headers}}
+
+
+def check_source(source: Source) -> None:
+    if not _fresh(cache.get(key := _key(source))):
+        if source.is_mlir:
+            with _compiler(source) as compiler:
+                compiler.read_mlir(source)
+        cache.put(key, _run_clang(source, None))
+
+
+class Entry:
+    """A kernel, and all that has been compiled from it."""
+
+    def __init__(self, source: Source, name: str) -> None:
+        self.source = source
+        self.name = name
+        self._module: Any = None
+        self._variants: dict[Job, list[Program]] = {}
+        record = _fresh(cache.get(key := _key(source, name)))
+        self._record = record or _run_clang(source, name)
+        if not record:
+            with _compiler(source) as compiler:
+                self._record |= compiler.describe(self._imported(compiler))
+            cache.put(key, self._record)
+        self._identity = cache.digest([key, self._record["llvm"]])
+        self.place = Place(*self._record["place"])
+        self.uses_single_precision: bool = self._record["single"]
+        slots = [Slot.from_data(data) for data in self._record["slots"]]
+        self.signature = Signature(slots, self._record["written"], self.place)
+
+    def _imported(self, compiler: ModuleType) -> Any:
+        if self._module is None:
+            self._module = compiler.import_entry(self.source, self.name, self._record["llvm"])
+        return self._module
+
+    @contextmanager
+    def compiling(self) -> Iterator[tuple[ModuleType, Any]]:
+        """The compiler, and the kernel's IR, which is not to be changed."""
+        with _compiler(self.source, self.place) as compiler:
+            yield compiler, self._imported(compiler)
+
+    def default_names(self) -> list[list[str]]:
+        def find() -> Any:
+            with self.compiling() as (compiler, module):
+                return compiler.default_names(module)
+
+        return list(cache.remembered([self._identity, "defaults"], find))
+
+    def runner(self, call: Call, check: bool = False) -> Runner:
+        first = call.first
+        if first and first.device != CPU:
+            return CudaRunner(first.device, first.library, self.place)
+        check = check or os.environ.get("ADLIR_CHECK", "0") not in ("", "0")
+        return CpuRunner(first.library if first else NUMPY, self.place, check)
+
+    def program(self, job: Job, call: Call, values: Values, runner: Runner) -> Program:
+        """`values` has those of the call, and any seeds."""
+        for program in self._variants.get(job, ()):
+            if runner.plan(program, _numbers(program, call, values)):
+                return program
+        key = [self._identity, job, host_processor() if job.target.startswith("cpu") else None]
+        stored = cache.get(key) or []
+        for program in map(Program, stored):
+            if runner.plan(program, _numbers(program, call, values)):
+                break
+        else:
+            reals = {slot.name for slot in self.signature.slots if is_real(slot.scalar)}
+            example = {name: _number(v) for name, v in values.items() if name not in reals}
+            example[GEOMETRY[6]] = call.geometry[6]
+            with self.compiling() as (compiler, module):
+                program = Program(compiler.build(module, job, call.geometry[:3], example))
+            cache.put(key, [*stored, program.data][-MAX_VARIANTS:])
+        self._variants[job] = [*self._variants.get(job, ()), program][-MAX_VARIANTS:]
+        return program
+
+    def run(
+        self, job: Job, call: Call, values: Values, runner: Runner, shapes: Shapes
+    ) -> dict[str, Array]:
+        program = self.program(job, call, values, runner)
+        given = (values[name] for name in program.inputs[len(GEOMETRY) :])
+        inputs = [*call.geometry, *(v.address if isinstance(v, Array) else v or 0 for v in given)]
+        return runner.run(program, _numbers(program, call, values), inputs, shapes)
+
+
+def _number(value: Array | int | None) -> int:
+    return value.nbytes if isinstance(value, Array) else value or 0
+
+
+def _numbers(program: Program, call: Call, values: Values) -> list[int]:
+    return [*call.geometry, *(_number(values[name]) for name in program.inputs[len(GEOMETRY) :])]

@@ -1,0 +1,1 @@
+"""Facts about a kernel. An analysis never edits the kernel."""

@@ -1,0 +1,196 @@
+"""Which values and memory accesses lie on a path from `wrt` to `of`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
+
+from xdsl.dialects import arith, scf
+from xdsl.ir import Operation, SSAValue
+
+from adlir.dialects import mem, simt
+from adlir.dialects.signature import SCALAR_BYTES, Slot, is_real
+from adlir.parameters import select
+from adlir.passes.analysis.memory import Memory, Offsets, reads, writes
+from adlir.passes.rules.scalar_rules import differentiable_operands
+from adlir.passes.specialize import SAME
+from adlir.passes.support.launch import Launch
+from adlir.passes.support.regions import Loop, yielded
+from adlir.passes.support.values import (
+    LOOPS,
+    accessed_type,
+    is_float,
+    is_integer,
+    is_pure,
+    place_of,
+    walk,
+)
+
+
+@dataclass(frozen=True)
+class Request:
+    """The slots to differentiate with respect to, and the slots to differentiate."""
+
+    wrt: tuple[Slot, ...]
+    of: tuple[Slot, ...]
+    arguments: dict[str, SSAValue]
+    """The kernel's argument for each slot that it still uses. Aliases share one."""
+    aliases: dict[str, str]
+
+    def storage(self, slot: Slot) -> str:
+        """The first name of the array that `slot` is bound to."""
+        return self.aliases.get(slot.name, slot.name)
+
+    @staticmethod
+    def resolve(launch: Launch, wrt: Sequence[str] | None, of: Sequence[str] | None) -> Request:
+        """Left out, `wrt` is every real input that is read and `of` every real buffer written."""
+        arguments: dict[str, SSAValue] = {launch.label(a): a for a in launch.body.args}
+        memory = Memory(launch.body)
+        slots = [slot for slot in launch.slots if slot.is_differentiable]
+
+        def touches(slot: Slot, is_read: bool) -> bool:
+            if slot.name not in arguments or not slot.pointee:
+                return is_read and slot.name in arguments and bool(arguments[slot.name].first_use)
+            accesses = memory.by_root.get(arguments[slot.name], ())
+            return any(
+                is_float(accessed_type(op)) and (reads(op) if is_read else writes(op))
+                for op in accesses
+            )
+
+        if wrt is None:
+            wrt = [slot.gradient for slot in slots if touches(slot, is_read=True)]
+        if of is None:
+            of = [slot.name for slot in slots if touches(slot, is_read=False)]
+        place = place_of(launch.kernel)
+        inputs, outputs = select(launch.slots, wrt, place), select(launch.slots, of, place, True)
+        aliases = {name: group[0] for group in launch.read(SAME) or () for name in group}
+        arguments |= {
+            name: arguments[first] for name, first in aliases.items() if first in arguments
+        }
+        return Request(tuple(inputs), tuple(outputs), arguments, aliases)
+
+
+Cell = tuple[SSAValue, Offsets, int]
+"""A class of addresses in one buffer, and the size of what is there."""
+
+
+class Activity:
+    """A value is *varied* if it depends on `wrt`, *useful* if `of` depends on it, *active* if both.
+
+    Memory is followed by classes of addresses and without regard to order. Integers take part
+    where they may hold a float's bits, so that what would lose a derivative can be refused.
+    """
+
+    def __init__(self, launch: Launch, request: Request) -> None:
+        self.memory = Memory(launch.body)
+        self._ops = walk(launch.body)
+        self._forward: dict[Hashable, list[Hashable]] = defaultdict(list)
+        self._backward: dict[Hashable, list[Hashable]] = defaultdict(list)
+        self._cells: dict[SSAValue, dict[str, set[Cell]]] = defaultdict(lambda: defaultdict(set))
+        for op in self._ops:
+            self._connect(op)
+        sources = [node for slot in request.wrt for node in self._ends(request, slot, "written")]
+        sinks = [node for slot in request.of for node in self._ends(request, slot, "read")]
+        for cells in self._cells.values():
+            for written in cells["written"]:
+                for read in cells["read"]:
+                    if written[1].meets(written[2], *read[1:]):
+                        self._edge(("written", written), ("read", read))
+        self._varied = _reach(sources, self._forward)
+        self._useful = _reach(sinks, self._backward)
+
+    def _edge(self, source: Hashable, target: Hashable) -> None:
+        self._forward[source].append(target)
+        self._backward[target].append(source)
+
+    def _cell(self, role: str, cell: Cell) -> Hashable:
+        self._cells[cell[0]][role].add(cell)
+        return role, cell
+
+    def _cells_of(self, op: Operation, role: str) -> list[Hashable]:
+        roots = self.memory.targets(op.operands[0])
+        return [self._cell(role, (root, *self.memory.footprint(op, root))) for root in roots]
+
+    def _ends(self, request: Request, slot: Slot, role: str) -> list[Hashable]:
+        """The caller writes an input's real fields, and reads an output's."""
+        if (argument := request.arguments.get(slot.name)) is None or not slot.pointee:
+            return [argument] if argument else []
+        period = slot.pointee.size
+        return [
+            self._cell(role, (argument, Offsets(offset, period), SCALAR_BYTES[scalar] * length))
+            for scalar, offset, length in slot.pointee.fields
+            if is_real(scalar)
+        ]
+
+    def _connect(self, op: Operation) -> None:
+        if isinstance(op, mem.Access):
+            if accessed_type(op) == mem.ptr:
+                return
+            for cell in self._cells_of(op, "read"):
+                if reads(op):
+                    self._edge(cell, op.results[0])
+            for cell in self._cells_of(op, "written") if writes(op) else ():
+                self._edge(op.operands[1], cell)
+        elif type(op) is scf.IfOp:
+            for result in op.results:
+                for value in yielded(result):
+                    self._edge(value, result)
+        elif type(op) in LOOPS:
+            loop = Loop(op)
+            for k, carried in enumerate(loop.carried):
+                self._edge(loop.inits[k], carried)
+                self._edge(loop.nexts[k], carried)
+                self._edge(carried, op.results[k])
+        elif op.results:
+            for operand in _carriers(op):
+                self._edge(operand, op.results[0])
+
+    def state(self, value: SSAValue) -> str:
+        """One of "constant", "unused" and "active"."""
+        if value not in self._varied:
+            return "constant"
+        return "active" if value in self._useful else "unused"
+
+    def state_of_write(self, op: Operation) -> str:
+        """A write is active too if it overwrites something that is."""
+        if accessed_type(op) == mem.ptr:
+            return "constant"
+        if not any(cell in self._varied for cell in self._cells_of(op, "read")):
+            return "constant"
+        is_useful = any(cell in self._useful for cell in self._cells_of(op, "written"))
+        return "active" if is_useful else "unused"
+
+    def is_active(self, value: SSAValue) -> bool:
+        return self.state(value) == "active"
+
+    def active_accesses(self) -> list[Operation]:
+        return [
+            op
+            for op in self.memory.accesses
+            if (self.state_of_write(op) if writes(op) else self.state(op.results[0])) == "active"
+        ]
+
+
+def _carriers(op: Operation) -> Sequence[SSAValue]:
+    """The operands whose derivative, or whose bits, reach the result."""
+    if type(op) is simt.ShuffleOp:
+        return op.operands[1:2]
+    if type(op) is arith.SelectOp:
+        return op.operands[1:]
+    if type(op) is arith.BitcastOp:
+        return op.operands
+    if not is_pure(op) or type(op) is arith.CmpiOp:
+        return ()
+    if is_integer(op.results[0].type):
+        return [operand for operand in op.operands if is_integer(operand.type)]
+    return differentiable_operands(op) if is_float(op.results[0].type) else ()
+
+
+def _reach(starts: Iterable[Hashable], edges: dict[Hashable, list[Hashable]]) -> set[Hashable]:
+    seen, pending = set(), list(starts)
+    while pending:
+        if (node := pending.pop()) not in seen:
+            seen.add(node)
+            pending += edges.get(node, ())
+    return seen

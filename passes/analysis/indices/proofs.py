@@ -1,0 +1,193 @@
+"""Which threads touch which addresses of one buffer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from xdsl.ir import Operation, SSAValue
+
+from adlir.passes.analysis.indices.algebra import Digit, Form, Poly
+from adlir.passes.analysis.indices.forms import Forms
+from adlir.passes.analysis.indices.ranges import Ranges, Unbounded, path_to
+from adlir.passes.analysis.memory import space_of
+from adlir.passes.support.values import accessed_type, size_of
+
+_DATA = "the address depends on data"
+_WRAPS = "the index arithmetic may wrap around"
+_MAX_STARTS = 256
+
+
+class Unproved(Exception):
+    """Its argument says why, in the user's terms."""
+
+
+class Footprint:
+    """The accesses to one buffer, if their addresses differ only by what the host knows.
+
+    An address is a mixed-radix number. If each digit's step exceeds what the smaller digits add up
+    to, the address gives its digits back; if they include every thread index, it names its thread.
+    """
+
+    def __init__(self, forms: Forms, root: SSAValue, accesses: Sequence[Operation]) -> None:
+        self.forms = forms
+        self.root = root
+        addresses = {op: forms.address(op.operands[0]) for op in accesses}
+        if any(base is not root for base, _ in addresses.values()):
+            raise Unproved("the pointer is chosen at run time")
+        self.offsets = {op: offset for op, (_, offset) in addresses.items()}
+        shapes = {offset.varying for offset in self.offsets.values()}
+        if len(shapes) > 1:
+            is_data = any(shape.is_opaque for shape in shapes)
+            raise Unproved(
+                _DATA if is_data else "it is accessed through indices of different forms"
+            )
+        (self.shape,) = shapes
+        self.paths = {op: path_to(op, forms) for op in accesses}
+        first, *others = (path.ranges.facts for path in self.paths.values())
+        self.facts = [fact for fact in first if all(fact in facts for facts in others)]
+        self.known: set[Digit] = set()
+        """The digits that an address determines."""
+        self._pending: list[Form] = []
+        self.places = list(dict.fromkeys(map(self.place, accesses)))
+        self.unit = min(size for _, size in self.places)
+        self.starts = [start + k for start, size in self.places for k in range(0, size, self.unit)]
+        if len(self.starts) > _MAX_STARTS:
+            raise Unproved("it is accessed in too many places")
+
+    def place(self, op: Operation) -> tuple[Poly, int]:
+        """Once the buffer is private, accesses in different places never meet."""
+        return self.offsets[op].base, size_of(accessed_type(op))
+
+    def prove_private(self) -> None:
+        """Has the launch assume what it takes for no two threads to touch one address."""
+        try:
+            reasons = self._privacy_conditions()
+        except Unbounded:
+            raise Unproved(_DATA) from None
+        if (failed := self.forms.launch.decide(reasons)) is not None:
+            raise Unproved(reasons[failed])
+
+    def _privacy_conditions(self) -> dict[str, str]:
+        ranges = Ranges(self.forms, self.facts)
+        starts = ", ".join(map(str, self.starts))
+        overlaps = [self._distinct(ranges, self.shape, starts, self.unit)]
+        overlaps += self._recover_all(ranges)
+        reasons = {}
+        is_shared = space_of(self.root) == "shared"
+        for digit in self.forms.threads + ([] if is_shared else self.forms.blocks):
+            if digit not in self.known:
+                low, high = ranges.of(Form.of(digit))
+                why = f"threads that differ in {digit.label} use the same element"
+                reasons[f"{high} <= {low}"] = _DATA if self.shape.is_opaque else why
+        reasons |= dict.fromkeys(overlaps, "the elements of different threads overlap")
+        for op, path in self.paths.items():
+            path.ranges.require_fits(self.offsets[op].fits)
+            reasons |= dict.fromkeys(path.ranges.conditions, _WRAPS)
+        return reasons | dict.fromkeys(ranges.conditions, _WRAPS)
+
+    def _digits(self, ranges: Ranges, groups: Iterable[tuple[Poly, Form]]) -> str:
+        ends = ((scale, ranges.of_group(group)) for scale, group in groups)
+        return "".join(f"({scale}, {high - low + 1}), " for scale, (low, high) in ends)
+
+    def _distinct(self, ranges: Ranges, form: Form, starts: str = "0", unit: int = 0) -> str:
+        """The condition under which `form` gives back its groups. Notes them as to be recovered."""
+        groups = ranges.groups(form, whole=bool(unit))
+        self._pending += [group for _, group in groups]
+        return f"distinct([{starts}], {self._digits(ranges, groups)}(1, {max(unit, 1)}))"
+
+    def _recover_all(self, ranges: Ranges) -> list[str]:
+        conditions: list[str] = []
+        for fact in self.facts:  # an equation gives its left side away
+            if fact._replace(is_lower=not fact.is_lower) in self.facts and not fact.form.is_opaque:
+                self._pending.append(fact.form)
+        done: set[Form] = set()
+        while self._pending or self._join_divisions(ranges, done):
+            form = self._pending.pop()
+            if form not in done:
+                done.add(form)
+                if list(form.digits.values()) == [1]:
+                    self.known.update(form.digits)
+                else:
+                    conditions.append(self._distinct(ranges, form))
+        return conditions
+
+    def _join_divisions(self, ranges: Ranges, done: set[Form]) -> bool:
+        """A quotient and its remainder give the dividend. So does either, if the other is fixed."""
+        for digit in sorted(self.known, key=lambda digit: digit.serial):
+            if digit.kind not in ("quotient", "remainder") or digit.is_opaque:
+                continue
+            dividend = digit.parts[0].varying
+            if dividend in done:
+                continue
+            if self.forms.partner(digit) not in self.known:
+                low, high = ranges.of(dividend)
+                span = high - low if digit.kind == "remainder" else Poly(1)
+                limit = digit.divisor - 1 if digit.kind == "remainder" else Poly(2) - digit.divisor
+                if self.forms.launch.fails(f"{span} <= {limit}"):
+                    continue
+                ranges.require(span, limit)
+            self._pending.append(dividend)
+            return True
+        return False
+
+    def runs_once(self, op: Operation) -> bool:
+        """Whether `op` touches no address twice. Meaningful once the buffer is private."""
+        path = self.paths[op]
+        return path.is_counted and self.known.issuperset(path.counters)
+
+    def prove_covered(self, firsts: Sequence[Operation], size: str) -> bool:
+        """Whether these accesses, one for each place, touch all `size` bytes of a private buffer."""
+        paths = [self.paths[op] for op in firsts]
+        if not all(path.is_exact and set(path.ranges.facts) == set(self.facts) for path in paths):
+            return False
+        ranges = Ranges(self.forms, self.facts)
+        groups = ranges.groups(self.shape)
+        used: list[Form] = []
+        if not self._attains(ranges, groups, used) or len(set(used)) < len(used):
+            return False
+        if not all(fact.form in used for fact in self.facts):
+            return False
+        count = Poly(self.unit * len(self.starts))
+        for _, group in groups:
+            low, high = ranges.of_group(group)
+            ranges.require(low, high)
+            count *= high - low + 1
+        # So many different bytes, all of them inside, are all that there are.
+        low, high = ranges.of(self.shape)
+        ranges.require(0, low + ranges.extreme("min", self.starts))
+        ranges.require(high + ranges.extreme("max", self.starts) + self.unit, Poly(size))
+        uniform = [condition for path in paths for condition in path.uniform]
+        return (
+            self.forms.launch.decide([f"{count} == {size}", *uniform, *ranges.conditions]) is None
+        )
+
+    def _attains(self, ranges: Ranges, groups: list[tuple[Poly, Form]], used: list[Form]) -> bool:
+        """Whether the groups take all combinations of values, if no digit is `used` twice."""
+        for _, group in groups:
+            used.append(group)
+            (digit, *more) = group.digits
+            if more:
+                parts = ranges.groups(group, whole=False)
+            elif digit.is_opaque:
+                return False
+            elif digit.kind in ("quotient", "remainder"):
+                parts = self._division_parts(ranges, digit, used)
+            else:
+                continue
+            ranges.conditions.append(f"dense({self._digits(ranges, parts)}(1, 1))")
+            if not self._attains(ranges, parts, used):
+                return False
+        return True
+
+    def _division_parts(
+        self, ranges: Ranges, digit: Digit, used: list[Form]
+    ) -> list[tuple[Poly, Form]]:
+        """The groups of a dividend, the first time that its quotient or remainder comes up."""
+        if Form.of(self.forms.partner(digit)) in used:
+            return []
+        quotient = digit if digit.kind == "quotient" else self.forms.partner(digit)
+        first, last = ranges.of_group(Form.of(quotient))
+        low, high = ranges.of(digit.parts[0])
+        ranges.require(low, first * digit.divisor)
+        ranges.require((last + 1) * digit.divisor - 1, high)
+        return ranges.groups(digit.parts[0])

@@ -1,0 +1,227 @@
+"""Where each pointer may point, and which accesses may therefore meet."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from math import gcd
+from typing import NamedTuple
+
+from xdsl.dialects import arith, scf
+from xdsl.ir import Block, Operation, SSAValue
+
+from adlir.dialects import ad, mem
+from adlir.passes.support.launch import is_shared
+from adlir.passes.support.regions import Loop, yielded
+from adlir.passes.support.values import (
+    LOOPS,
+    accessed_type,
+    constant,
+    is_pointer,
+    number,
+    producer,
+    size_of,
+    walk,
+)
+
+ROOTS = (mem.AllocaOp, mem.DynamicSharedOp, mem.TableOp)
+
+
+class Offsets(NamedTuple):
+    """The byte offsets `start + k * period + j * grain` for any `k`, where `j * grain <= spread`."""
+
+    start: int = 0
+    period: int = 0
+    spread: int = 0
+    grain: int = 0
+
+    def plus(self, other: Offsets) -> Offsets:
+        period, grain = gcd(self.period, other.period), gcd(self.grain, other.grain)
+        start = self.start + other.start
+        return Offsets(
+            start % period if period else start, period, self.spread + other.spread, grain
+        )
+
+    def union(self, other: Offsets) -> Offsets:
+        period = gcd(self.period, other.period, self.start - other.start)
+        start = self.start % period if period else self.start
+        return Offsets(start, period, max(self.spread, other.spread), gcd(self.grain, other.grain))
+
+    def unbounded(self) -> Offsets:
+        """Without trust in the bounds of inner arrays."""
+        return Offsets(self.start).plus(Offsets(0, gcd(self.period, self.grain)))
+
+    def meets(self, size: int, other: Offsets, other_size: int) -> bool:
+        """Whether `size` bytes here may overlap `other_size` bytes there."""
+
+        def overlap(gap: int, period: int, mine: int, theirs: int) -> bool:
+            if period:
+                return gap % period < mine or -gap % period < theirs
+            return -theirs < gap < mine
+
+        gap, period = other.start - self.start, gcd(self.period, other.period)
+        return overlap(gap, gcd(period, self.grain, other.grain), size, other_size) and overlap(
+            gap, period, size + self.spread, other_size + other.spread
+        )
+
+
+Targets = dict[SSAValue, Offsets]
+
+
+def congruence(value: SSAValue, depth: int = 12) -> Offsets:
+    """`value` as a constant plus a multiple of some period."""
+    if constant(value) is not None:
+        return Offsets(constant(value))
+    op = value.owner
+    if isinstance(op, Block) or depth == 0:
+        return Offsets(0, 1)
+    if type(op) in (arith.ExtSIOp, arith.ExtUIOp, arith.IndexCastOp):
+        inner = congruence(op.operands[0], depth - 1)
+        # The narrow value may have wrapped around, which keeps only small powers of two.
+        return inner.plus(Offsets(0, 256)) if type(op) is arith.ExtUIOp else inner
+    if type(op) is arith.AddiOp:
+        first, second = (congruence(operand, depth // 2) for operand in op.operands)
+        return first.plus(second)
+    if (
+        type(op) in (arith.MuliOp, arith.ShLIOp)
+        and (factor := constant(op.operands[1])) is not None
+    ):
+        factor = factor if type(op) is arith.MuliOp else 1 << (factor & 63)
+        inner = congruence(op.operands[0], depth - 1)
+        return Offsets(inner.start * factor, abs(inner.period * factor))
+    return Offsets(0, 1)
+
+
+def _displacement(op: Operation) -> Offsets:
+    amount = congruence(op.operands[1])
+    if amount.period and "at_most" in op.properties:
+        scaling = producer(op.operands[1], arith.MuliOp)
+        grain = (scaling and constant(scaling.operands[1])) or 1
+        return Offsets(0, 0, number(op, "at_most"), grain)
+    return amount
+
+
+def space_of(root: SSAValue) -> str:
+    """Where a buffer lives: "global", "shared", "local" or "table"."""
+    if isinstance(root.owner, Block):
+        return "global"
+    if is_shared(root.owner):
+        return "shared"
+    return "table" if type(root.owner) is mem.TableOp else "local"
+
+
+def reads(op: Operation) -> bool:
+    """Whether an access gives a value that it finds in memory."""
+    return bool(op.results)
+
+
+def writes(op: Operation) -> bool:
+    return type(op) is not mem.LoadOp
+
+
+class Memory:
+    """A root is a kernel's pointer argument or a buffer that it declares. Roots do not overlap."""
+
+    def __init__(self, body: Block) -> None:
+        self._targets: dict[SSAValue, Targets] = defaultdict(dict)
+        ops = walk(body)
+        self.accesses = [op for op in ops if isinstance(op, mem.Access)]
+        self._solve(body, ops)
+        self.by_root: dict[SSAValue, list[Operation]] = defaultdict(list)
+        for op in self.accesses:
+            for root in self.targets(op.operands[0]):
+                self.by_root[root].append(op)
+        self.written = {root for root, found in self.by_root.items() if any(map(writes, found))}
+        self._mixed = {
+            root
+            for root, found in self.by_root.items()
+            if len({accessed_type(op) for op in found}) > 1
+        }
+
+    def _solve(self, body: Block, ops: list[Operation]) -> None:
+        # Each flow is (to, from, displacement).
+        flows: list[tuple[SSAValue, SSAValue, Offsets]] = []
+        roots: list[SSAValue] = [a for a in body.args if is_pointer(a.type)]
+        for op in ops:
+            for result in op.results:
+                if not is_pointer(result.type):
+                    continue
+                if type(op) in ROOTS:
+                    roots.append(result)
+                elif type(op) is mem.OffsetOp:
+                    flows.append((result, op.operands[0], _displacement(op)))
+                elif type(op) is arith.SelectOp:
+                    flows += [(result, choice, Offsets()) for choice in op.operands[1:]]
+                elif type(op) is scf.IfOp:
+                    flows += [(result, choice, Offsets()) for choice in yielded(result)]
+                elif type(op) in LOOPS:
+                    loop, k = Loop(op), result.index
+                    flows += [
+                        (loop.carried[k], v, Offsets()) for v in (loop.inits[k], loop.nexts[k])
+                    ]
+                    flows.append((result, loop.carried[k], Offsets()))
+                elif type(op) is ad.RestoreOp:
+                    saves = (use.operation for use in op.operands[0].uses)
+                    flows += [
+                        (result, s.operands[1], Offsets()) for s in saves if type(s) is ad.SaveOp
+                    ]
+        for root in roots:
+            self._targets[root] = {root: Offsets()}
+        moves = [op for op in self.accesses if is_pointer(accessed_type(op))]
+        changed = True
+        while changed:
+            through_memory = [
+                (load.results[0], store.operands[1], Offsets())
+                for load in moves
+                for store in moves
+                if reads(load) and writes(store) and self._meet(load, store, set())
+            ]
+            changed = any([self._flow(*flow) for flow in flows + through_memory])
+
+    def _flow(self, to: SSAValue, source: SSAValue, displacement: Offsets) -> bool:
+        changed, known = False, self._targets[to]
+        for root, offsets in list(self._targets[source].items()):
+            offsets = offsets.plus(displacement)
+            if root in known:
+                offsets = known[root].union(offsets)
+                if offsets.spread > known[root].spread:  # it might grow without end
+                    offsets = offsets.unbounded()
+            if known.get(root) != offsets:
+                known[root], changed = offsets, True
+        return changed
+
+    def targets(self, pointer: SSAValue) -> Targets:
+        return self._targets.get(pointer, {})
+
+    def only_root(self, pointer: SSAValue) -> SSAValue | None:
+        targets = self.targets(pointer)
+        return next(iter(targets)) if len(targets) == 1 else None
+
+    def is_constant(self, load: Operation) -> bool:
+        """Whether `load` reads memory that nothing in the kernel writes."""
+        targets = self.targets(load.operands[0])
+        is_plain = type(load) is mem.LoadOp and "volatile" not in load.properties
+        return is_plain and bool(targets) and self.written.isdisjoint(targets)
+
+    def footprint(self, op: Operation, root: SSAValue) -> tuple[Offsets, int]:
+        """The offsets and size of an access.
+
+        Code that indexes past the end of an inner array is common where all elements have one type,
+        so those bounds count only in buffers of mixed types.
+        """
+        offsets = self.targets(op.operands[0])[root]
+        return offsets if root in self._mixed else offsets.unbounded(), size_of(accessed_type(op))
+
+    def _meet(self, first: Operation, second: Operation, bounded: set[SSAValue]) -> bool:
+        theirs = self.targets(second.operands[0])
+        sizes = size_of(accessed_type(first)), size_of(accessed_type(second))
+        for root, mine in self.targets(first.operands[0]).items():
+            if root in theirs:
+                a, b = (o if root in bounded else o.unbounded() for o in (mine, theirs[root]))
+                if a.meets(sizes[0], b, sizes[1]):
+                    return True
+        return False
+
+    def may_meet(self, first: Operation, second: Operation) -> bool:
+        """True too for an access whose pointer is newer than this analysis."""
+        is_known = all(self.targets(op.operands[0]) for op in (first, second))
+        return not is_known or self._meet(first, second, self._mixed)

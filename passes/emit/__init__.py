@@ -1,0 +1,1 @@
+"""From kernels to LLVM IR: what both targets share, and each target."""

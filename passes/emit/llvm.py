@@ -1,0 +1,424 @@
+"""Writes a kernel as LLVM IR text. A subclass supplies what differs between targets."""
+
+from __future__ import annotations
+
+import re
+import struct
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from itertools import count
+from typing import Any, ClassVar
+
+from xdsl.dialects import arith, gpu, scf
+from xdsl.dialects.builtin import ModuleOp, f32, i32
+from xdsl.ir import Attribute, Block, Operation, SSAValue
+
+from adlir.dialects import ad, host, mem, simt
+from adlir.passes.analysis.memory import Memory, space_of
+from adlir.passes.rules.scalar import function_name
+from adlir.passes.support.builder import Builder
+from adlir.passes.support.launch import Launch, launches
+from adlir.passes.support.regions import ROLLED, Loop, arms, body_ops, erase, terminator
+from adlir.passes.support.values import (
+    ID_OPS,
+    accessed_type,
+    axis,
+    bits,
+    constant,
+    is_float,
+    is_pointer,
+    number,
+    predicate,
+    refusal,
+    size_of,
+    text,
+    walk,
+)
+
+LOCAL_LIMIT = 512 * 1024
+
+_BINARY = {
+    **{"addi": "add", "subi": "sub", "muli": "mul", "andi": "and", "ori": "or", "xori": "xor"},
+    **{"divsi": "sdiv", "divui": "udiv", "remsi": "srem", "remui": "urem"},
+    **{"shli": "shl", "shrsi": "ashr", "shrui": "lshr"},
+    **{"addf": "fadd", "subf": "fsub", "mulf": "fmul", "divf": "fdiv"},
+}
+_CASTS = {
+    **{"extsi": "sext", "extui": "zext", "trunci": "trunc", "extf": "fpext", "truncf": "fptrunc"},
+    **{name: name for name in ("sitofp", "uitofp", "fptosi", "fptoui", "bitcast")},
+}
+_INTRINSICS = {
+    **{"minsi": "smin", "maxsi": "smax", "minui": "umin", "maxui": "umax", "ctpop": "ctpop"},
+    **{"fmin": "minnum", "fmax": "maxnum", "minimumf": "minimum", "maximumf": "maximum"},
+    **{
+        name: name for name in ("sqrt", "fma", "fabs", "floor", "ceil", "trunc", "rint", "copysign")
+    },
+}
+_FLAGGED_INTRINSICS = {"absi": "abs", "ctlz": "ctlz", "cttz": "cttz"}
+
+
+def llvm_type(kind: Attribute) -> str:
+    if is_float(kind):
+        return {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double"}[str(kind)]
+    return "ptr" if is_pointer(kind) else f"i{bits(kind)}"
+
+
+def symbol(launch: Launch) -> str:
+    """The kernel's name in the code, which PTX allows few characters."""
+    return "adlir_" + re.sub(r"[^A-Za-z0-9_]", "_", text(launch.kernel, "sym_name"))
+
+
+def replace_by_code(module: ModuleOp, target: str, make: Callable[[Launch, Unit], Emitter]) -> None:
+    unit, found = Unit(), launches(module)
+    details = {
+        text(k.kernel, "sym_name"): make(k, unit).emit() | {"symbol": symbol(k)} for k in found
+    }
+    lines = [*unit.declarations.values(), *unit.lines]
+    for op in list(module.ops):
+        if isinstance(op, gpu.ModuleOp):
+            erase(op)
+    Builder.at_start(module.body.block).emit(
+        host.CodeOp, target=target, lines=lines, kernels=details
+    )
+
+
+class Unit:
+    """The text of one LLVM module."""
+
+    def __init__(self) -> None:
+        self.declarations: dict[str, str] = {}
+        self.lines: list[str] = []
+        self.serials = count()
+
+
+class Emitter(ABC):
+    GLOBAL_SPACE: ClassVar[str] = ""
+
+    def __init__(self, launch: Launch, unit: Unit) -> None:
+        self.launch = launch
+        self.unit = unit
+        self.prepare()
+        self.memory = Memory(launch.body)
+        self.names: dict[SSAValue, str] = {}
+        self.entry: list[str] = []
+        """The lines of the entry block, where stack slots belong."""
+        self.lines: list[str] = ["start:"]
+        self.label = "start"
+        self.ids: dict[tuple[type[Operation], int], str] = {}
+        """Inside `simt.blocks`, the values of `blockIdx` and `gridDim`."""
+
+    def prepare(self) -> None:
+        """Rewrites what has no single instruction."""
+        ops = walk(self.launch.body)
+        if tape := next(
+            (op for op in ops if type(op) in (ad.TapeOp, ad.TripsOp, ad.RecordedOp)), None
+        ):
+            raise refusal(tape, "the gradient's tape has no memory yet", "run lower-tape first")
+        local = [op for op in ops if type(op) is mem.AllocaOp and text(op, "space") == "local"]
+        if sum(number(op, "size") for op in local) > LOCAL_LIMIT:
+            largest = max(local, key=lambda op: number(op, "size"))
+            raise refusal(largest, f"a thread needs more than {LOCAL_LIMIT} bytes of local memory")
+        for op in ops:
+            b = Builder.before(op)
+            if type(op) is ad.UnlessZeroOp:
+                erase(op, b.select(b.compare("oeq", op.operands[0], 0), 0, op.operands[1]))
+            elif type(op) is mem.ClearOp:
+                _expand_clear(b, *op.operands)
+                erase(op)
+
+    @abstractmethod
+    def emit(self) -> dict[str, Any]:
+        """Adds the function to the unit, and returns what the runtime must know of it."""
+
+    @abstractmethod
+    def hardware_id(self, kind: type[Operation], axis: int) -> str: ...
+
+    @abstractmethod
+    def shared(self, op: Operation) -> str: ...
+
+    @abstractmethod
+    def library(self, op: Operation, name: str) -> str: ...
+
+    @abstractmethod
+    def collective(self, op: Operation) -> str | None:
+        """Barriers, warp operations, fences and traps."""
+
+    def fresh(self, stem: str = "v") -> str:
+        return f"{stem}{next(self.unit.serials)}"
+
+    def line(self, instruction: str) -> None:
+        self.lines.append(f"  {instruction}")
+
+    def value(self, instruction: str) -> str:
+        name = f"%{self.fresh()}"
+        self.line(f"{name} = {instruction}")
+        return name
+
+    def begin(self, label: str) -> None:
+        self.lines.append(f"{label}:")
+        self.label = label
+
+    def call(self, result: str, function: str, *arguments: str, attributes: str = "") -> str:
+        """Each argument is a type and a value."""
+        kinds = ", ".join(argument.partition(" ")[0] for argument in arguments)
+        self.unit.declarations[function] = (
+            f"declare {result} @{function}({kinds}) {attributes}".strip()
+        )
+        instruction = f"call {result} @{function}({', '.join(arguments)})"
+        if result != "void":
+            return self.value(instruction)
+        self.line(instruction)
+        return ""
+
+    def typed(self, value: SSAValue) -> str:
+        return f"{llvm_type(value.type)} {self.names[value]}"
+
+    def choose(
+        self, condition: str, kinds: Sequence[str], *sides: Callable[[], list[str]]
+    ) -> list[str]:
+        """An if and an else, each of which emits its code and returns its values."""
+        labels, join = [self.fresh("then"), self.fresh("else")], self.fresh("join")
+        self.line(f"br i1 {condition}, label %{labels[0]}, label %{labels[1]}")
+        ends = []
+        for label, side in zip(labels, sides, strict=True):
+            self.begin(label)
+            ends.append((side(), self.label))
+            self.line(f"br label %{join}")
+        self.begin(join)
+        return [
+            self.value(f"phi {kind} " + ", ".join(f"[{vs[k]}, %{label}]" for vs, label in ends))
+            for k, kind in enumerate(kinds)
+        ]
+
+    def cycle(
+        self,
+        kinds: Sequence[str],
+        inits: Sequence[str],
+        body: Callable[[list[str]], tuple[str, list[str]]],
+        is_rolled: bool = False,
+    ) -> list[str]:
+        """A do-while loop. `body` returns whether to go on, and the next values."""
+        head, done, before = self.fresh("loop"), self.fresh("done"), self.label
+        self.line(f"br label %{head}")
+        self.begin(head)
+        position, carried = len(self.lines), [f"%{self.fresh()}" for _ in kinds]
+        again, nexts = body(carried)
+        self.lines[position:position] = [
+            f"  {name} = phi {kind} [{init}, %{before}], [{following}, %{self.label}]"
+            for name, kind, init, following in zip(carried, kinds, inits, nexts, strict=True)
+        ]
+        hint = ""
+        if is_rolled:
+            node = f"!{next(self.unit.serials)}"
+            self.unit.declarations[node] = (
+                f'{node} = distinct !{{{node}, !{{!"llvm.loop.unroll.disable"}}}}'
+            )
+            hint = f", !llvm.loop {node}"
+        self.line(f"br i1 {again}, label %{head}, label %{done}{hint}")
+        self.begin(done)
+        return nexts
+
+    def block(self, block: Block, arguments: Sequence[str] = ()) -> list[str]:
+        if arguments:
+            self.names.update(zip(block.args, arguments, strict=True))
+        for op in body_ops(block):
+            results = self.structured(op) if op.regions else [self.simple(op)]
+            self.names.update(
+                (r, name) for r, name in zip(op.results, results, strict=False) if name
+            )
+        return [self.names[value] for value in terminator(block).operands]
+
+    def structured(self, op: Operation) -> Sequence[str]:
+        kinds = [llvm_type(kind) for kind in op.result_types]
+        operands = [self.names[operand] for operand in op.operands]
+        if type(op) is scf.IfOp:
+            then, otherwise = arms(op)
+            return self.choose(
+                operands[0], kinds, lambda: self.block(then), lambda: self.block(otherwise)
+            )
+        if type(op) is simt.BlocksOp:
+            return self.blocks(op, 2)
+        loop = Loop(op)
+        if not loop.is_counted:
+
+            def repeated(carried: list[str]) -> tuple[str, list[str]]:
+                again, *nexts = self.block(loop.body, carried)
+                return again, nexts
+
+            return self.cycle(kinds, operands, repeated)
+        (start, end, step), inits = operands[:3], operands[3:]
+        counter = llvm_type(loop.bounds[0].type)
+
+        def counted(carried: list[str]) -> tuple[str, list[str]]:
+            nexts = self.block(loop.body, carried)
+            following = self.value(f"add nsw {counter} {carried[0]}, {step}")
+            return self.value(f"icmp slt {counter} {following}, {end}"), [following, *nexts]
+
+        return self.choose(
+            self.value(f"icmp slt {counter} {start}, {end}"),
+            kinds,
+            lambda: self.cycle(
+                [counter, *kinds], [start, *inits], counted, ROLLED in op.attributes
+            )[1:],
+            lambda: inits,
+        )
+
+    def blocks(self, op: Operation, k: int) -> list[str]:
+        """Strides over the grid along axis `k` and those below. No more blocks run than it has."""
+        if k < 0:
+            self.block(op.regions[0].block)
+            return []
+        extent = self.ids[gpu.GridDimOp, k] = self.names[op.operands[k]]
+
+        def body(carried: list[str]) -> tuple[str, list[str]]:
+            self.ids[gpu.BlockIdOp, k] = carried[0]
+            self.blocks(op, k - 1)
+            following = self.value(
+                f"add nuw i32 {carried[0]}, {self.hardware_id(gpu.GridDimOp, k)}"
+            )
+            is_single = constant(op.operands[k]) == 1
+            return "false" if is_single else self.value(f"icmp ult i32 {following}, {extent}"), [
+                following
+            ]
+
+        self.cycle(["i32"], [self.hardware_id(gpu.BlockIdOp, k)], body, is_rolled=True)
+        del self.ids[gpu.BlockIdOp, k], self.ids[gpu.GridDimOp, k]
+        return []
+
+    def simple(self, op: Operation) -> str | None:
+        kind = type(op)
+        if kind is arith.ConstantOp:
+            return _literal(op.results[0])
+        if kind in ID_OPS:
+            index = self.ids.get((kind, axis(op))) or self.hardware_id(kind, axis(op))
+            return self.value(f"zext nneg i32 {index} to i64")
+        if isinstance(op, mem.Access):
+            return self.access(op)
+        if op.name.startswith(("arith.", "math.")) or kind is simt.MathOp:
+            return self.arithmetic(op)
+        if kind is mem.OffsetOp:
+            return self.value(f"getelementptr i8, {', '.join(map(self.typed, op.operands))}")
+        if kind is mem.NullOp:
+            return "null"
+        if kind is mem.AddressOp:
+            return self.value(f"ptrtoint {self.typed(op.operands[0])} to i64")
+        if isinstance(op, mem.TableOp):
+            return self.table(op.contents)
+        if kind is mem.AllocaOp and text(op, "space") == "local":
+            name = f"%{self.fresh('local')}"
+            self.entry.append(f"  {name} = alloca [{padded(number(op, 'size'), 4)} x i8], align 16")
+            return name
+        if kind in (mem.AllocaOp, mem.DynamicSharedOp):
+            return self.shared(op)
+        if kind is gpu.BarrierOp or op.name.startswith("simt."):
+            return self.collective(op)
+        raise refusal(op, f"'{op.name}' cannot be compiled")
+
+    def table(self, contents: bytes) -> str:
+        name, escaped = f"@{self.fresh('table')}", "".join(f"\\{byte:02X}" for byte in contents)
+        self.unit.declarations[name] = (
+            f'{name} = internal {self.GLOBAL_SPACE} constant [{len(contents)} x i8] c"{escaped}", align 16'
+        )
+        return self.generic(name, self.GLOBAL_SPACE)
+
+    def generic(self, pointer: str, space: str) -> str:
+        return self.value(f"addrspacecast ptr {space} {pointer} to ptr") if space else pointer
+
+    def arithmetic(self, op: Operation) -> str:
+        name, result = function_name(op), llvm_type(op.results[0].type)
+        typed = [self.typed(operand) for operand in op.operands]
+        if name in _BINARY:
+            return self.value(
+                f"{_BINARY[name]}{_flags(op)} {typed[0]}, {self.names[op.operands[1]]}"
+            )
+        if name in ("cmpi", "cmpf"):
+            test = f"{name[-1]}cmp {predicate(op)}"
+            return self.value(f"{test} {typed[0]}, {self.names[op.operands[1]]}")
+        if name in ("select", "negf"):
+            return self.value(f"{'select' if name == 'select' else 'fneg'} {', '.join(typed)}")
+        if name == "index_cast":
+            if bits(op.operands[0].type) == bits(op.results[0].type):
+                return self.names[op.operands[0]]
+            name = "extsi" if result == "i64" else "trunci"
+        suffix = str(op.results[0].type) if is_float(op.results[0].type) else result
+        if name in ("fptosi", "fptoui"):  # out of range, CUDA saturates
+            return self.call(result, f"llvm.{name}.sat.{result}.{op.operands[0].type}", *typed)
+        if name in _CASTS:
+            return self.value(f"{_CASTS[name]} {typed[0]} to {result}")
+        if name in _INTRINSICS:
+            return self.call(result, f"llvm.{_INTRINSICS[name]}.{suffix}", *typed)
+        if name in _FLAGGED_INTRINSICS:
+            return self.call(
+                result, f"llvm.{_FLAGGED_INTRINSICS[name]}.{suffix}", *typed, "i1 false"
+            )
+        if (
+            not is_float(op.operands[0].type)
+            or bits(op.operands[0].type) < 32
+            or op.name.startswith("arith.")
+        ):
+            raise refusal(op, f"'{name}' is not supported on {op.operands[0].type}")
+        return self.library(op, name)
+
+    def alignment(self, op: Operation) -> int:
+        return number(op, "align", size_of(accessed_type(op)))
+
+    def access(self, op: Operation) -> str | None:
+        if type(op) in (mem.LoadOp, mem.StoreOp):
+            return self.plain(op)
+        spaces = {space_of(root) for root in self.memory.targets(op.operands[0])}
+        is_ours = type(op) in (ad.AccumulateOp, ad.TakeOp)
+        return self.plain(op) if is_ours and spaces == {"local"} else self.atomic(op, spaces)
+
+    def plain(self, op: Operation) -> str | None:
+        kind = llvm_type(accessed_type(op))
+        volatile = " volatile" if "volatile" in op.properties else ""
+        place = f"{self.typed(op.operands[0])}, align {self.alignment(op)}"
+        old = None if type(op) is mem.StoreOp else self.value(f"load{volatile} {kind}, {place}")
+        if type(op) is ad.AccumulateOp:
+            new = self.value(f"fadd contract {kind} {old}, {self.names[op.operands[1]]}")
+        else:
+            new = self.names[op.operands[1]] if type(op) is mem.StoreOp else "0.0"
+        if type(op) is not mem.LoadOp:
+            self.line(f"store{volatile} {kind} {new}, {place}")
+        return old
+
+    def atomic(self, op: Operation, spaces: set[str], scope: str = "") -> str:
+        pointer, kind = self.typed(op.operands[0]), llvm_type(accessed_type(op))
+        if type(op) is mem.CompareSwapOp:
+            operands = f"{self.typed(op.operands[2])}, {self.typed(op.operands[1])}"
+            pair = self.value(f"cmpxchg {pointer}, {operands} {scope}monotonic monotonic")
+            return self.value(f"extractvalue {{{kind}, i1}} {pair}, 0")
+        update = "xchg" if type(op) is ad.TakeOp else text(op, "kind") or "add"
+        if is_float(accessed_type(op)) and update != "xchg":
+            update = f"f{update}"
+        operand = f"{kind} 0.0" if type(op) is ad.TakeOp else self.typed(op.operands[1])
+        return self.value(f"atomicrmw {update} {pointer}, {operand} {scope}monotonic")
+
+
+def padded(size: int, multiple: int = 16) -> int:
+    return -(-size // multiple) * multiple
+
+
+def _expand_clear(b: Builder, buffer: SSAValue, size: SSAValue) -> None:
+    is_shared = space_of(buffer) == "shared"
+    words = b.resize(b.div(b.add(size, 3), 4), i32)
+    bounds = (b.thread_rank(), words, b.block_size()) if is_shared else (0, words, 1)
+    b.loop(bounds, (), lambda b, k, _: b.store(b.zero(f32), b.offset(buffer, k, 4)).results)
+
+
+def _literal(value: SSAValue) -> str:
+    kind, figure = value.type, constant(value)
+    if not is_float(kind):
+        return ("true" if figure else "false") if bits(kind) == 1 else str(figure)
+    if bits(kind) == 16:
+        return f"0x{'H' if str(kind) == 'f16' else 'R'}{kind.pack([figure])[::-1].hex().upper()}"
+    return f"0x{struct.pack('>d', figure).hex().upper()}"
+
+
+def _flags(op: Operation) -> str:
+    fastmath, overflow = op.properties.get("fastmath"), op.properties.get("overflowFlags")
+    if isinstance(fastmath, arith.FastMathFlagsAttr):
+        return " contract" if arith.FastMathFlag.ALLOW_CONTRACT in fastmath.data else ""
+    if isinstance(overflow, arith.IntegerOverflowAttr):
+        return "".join(sorted(f" {flag.value}" for flag in overflow.data))
+    return ""

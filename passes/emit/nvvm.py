@@ -1,0 +1,178 @@
+"""Kernels as NVVM IR, which is LLVM IR with NVIDIA's intrinsics."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects import gpu
+from xdsl.dialects.builtin import ModuleOp, f32, i32
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from adlir.dialects import mem, simt
+from adlir.passes.emit.llvm import Emitter, llvm_type, padded, replace_by_code, symbol
+from adlir.passes.support.builder import Builder
+from adlir.passes.support.launch import is_shared
+from adlir.passes.support.regions import erase
+from adlir.passes.support.values import (
+    BARRIERS,
+    accessed_type,
+    bits,
+    deep_recursion,
+    is_pointer,
+    number,
+    text,
+    walk,
+)
+
+STATIC_SHARED_LIMIT = 48 * 1024
+_SHARED = "addrspace(3)"
+_REGISTERS = {
+    gpu.ThreadIdOp: "tid",
+    gpu.BlockIdOp: "ctaid",
+    gpu.BlockDimOp: "ntid",
+    gpu.GridDimOp: "nctaid",
+}
+
+
+@dataclass(frozen=True)
+class EmitNvvmPass(ModulePass):
+    """Replace the kernels by a `host.code` that holds them as NVVM IR."""
+
+    name = "emit-nvvm"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        with deep_recursion():
+            replace_by_code(op, "nvvm", NvvmEmitter)
+
+
+class NvvmEmitter(Emitter):
+    GLOBAL_SPACE = "addrspace(1)"
+
+    def prepare(self) -> None:
+        """Shared arrays that together pass the limit for static ones become dynamic."""
+        super().prepare()
+        launch = self.launch
+        arrays = [op for op in walk(launch.body) if type(op) is mem.AllocaOp and is_shared(op)]
+        self.static_shared = sum(padded(number(op, "size")) for op in arrays)
+        if self.static_shared <= STATIC_SHARED_LIMIT:
+            return
+        end = f"16 * ceil({launch.name(launch.op.operands[6])}, 16)"
+        first, used = launch.add_argument(launch.formula(end), "static_shared"), 0
+        for op in arrays:
+            b = Builder.before(op)
+            erase(
+                op,
+                b.op(mem.DynamicSharedOp, b.add(first, used), to=mem.ptr, label=text(op, "label")),
+            )
+            used += padded(number(op, "size"))
+        launch.op.operands[6] = launch.formula(f"{end} + {used}", i32)
+        self.static_shared = 0
+
+    def emit(self) -> dict[str, Any]:
+        body = self.launch.body
+        # `noalias` would let LLVM keep a value in a register across a barrier.
+        waits = (*BARRIERS, simt.WarpBarrierOp, simt.FenceOp)
+        is_alone = not any(isinstance(op, waits) for op in walk(self.launch.thread_body))
+        parameters = []
+        for argument in body.args:
+            name = f"%{self.fresh('p')}"
+            if is_pointer(argument.type):
+                is_written = argument in self.memory.written
+                promise = ("noalias" if is_alone else "") if is_written else "noalias readonly"
+                parameters.append(f"ptr {self.GLOBAL_SPACE} {promise} {name}")
+                self.names[argument] = self.generic(name, self.GLOBAL_SPACE)
+            elif bits(argument.type) == 1:
+                parameters.append(f"i8 {name}")
+                self.names[argument] = self.value(f"icmp ne i8 {name}, 0")
+            else:
+                parameters.append(f"{llvm_type(argument.type)} {name}")
+                self.names[argument] = name
+        self.block(body)
+        shape = self.launch.block_shape
+        bounds = f' "nvvm.maxntid"="{",".join(map(str, shape))}"' if shape else ""
+        header = (
+            f"define ptx_kernel void @{symbol(self.launch)}({', '.join(parameters)}){bounds} {{"
+        )
+        self.unit.lines += [header, "entry:", *self.entry, "  br label %start", *self.lines]
+        self.unit.lines += ["  ret void", "}"]
+        return {"shared": self.static_shared}
+
+    def hardware_id(self, kind: type[Operation], axis: int) -> str:
+        return self.call("i32", f"llvm.nvvm.read.ptx.sreg.{_REGISTERS[kind]}.{'xyz'[axis]}")
+
+    def shared(self, op: Operation) -> str:
+        if type(op) is mem.DynamicSharedOp:
+            self.unit.declarations["@dynamic"] = (
+                f"@dynamic = external {_SHARED} global [0 x i8], align 16"
+            )
+            base = self.generic("@dynamic", _SHARED)
+            return self.value(f"getelementptr i8, ptr {base}, {self.typed(op.operands[0])}")
+        name, size = f"@{self.fresh('shared')}", padded(number(op, "size"))
+        self.unit.declarations[name] = (
+            f"{name} = internal {_SHARED} global [{size} x i8] undef, align 16"
+        )
+        return self.generic(name, _SHARED)
+
+    def library(self, op: Operation, name: str) -> str:
+        function = f"__nv_{name}{'f' if op.operands[0].type == f32 else ''}"
+        return self.call(llvm_type(op.results[0].type), function, *map(self.typed, op.operands))
+
+    def atomic(self, op: Operation, spaces: set[str], scope: str = "") -> str:
+        scope = f'syncscope("{"block" if spaces == {"shared"} else "device"}") '
+        if "local" not in spaces or op.name.startswith("mem."):
+            return super().atomic(op, spaces, scope)
+        # The hardware has no atomics on a thread's own memory.
+        is_local = self.call("i1", "llvm.nvvm.isspacep.local", self.typed(op.operands[0]))
+        return self.choose(
+            is_local,
+            [llvm_type(accessed_type(op))],
+            lambda: [str(self.plain(op))],
+            lambda: [Emitter.atomic(self, op, spaces, scope)],
+        )[0]
+
+    def collective(self, op: Operation) -> str | None:
+        operands = list(map(self.typed, op.operands))
+        if type(op) is gpu.BarrierOp:
+            return self.call("void", "llvm.nvvm.barrier.cta.sync.aligned.all", "i32 0")
+        if type(op) is simt.BarrierCountOp:
+            return self.call(
+                "i32", "llvm.nvvm.barrier.cta.red.popc.aligned.all", "i32 0", *operands
+            )
+        if type(op) is simt.WarpBarrierOp:
+            return self.call("void", "llvm.nvvm.bar.warp.sync", *operands)
+        if type(op) is simt.BallotOp:
+            return self.call("i32", "llvm.nvvm.vote.ballot.sync", *operands)
+        if type(op) is simt.ActiveMaskOp:
+            return self.call("i32", "llvm.nvvm.activemask")
+        if type(op) is simt.FenceOp:
+            level = {"block": "cta", "device": "gl", "system": "sys"}[text(op, "scope")]
+            return self.call("void", f"llvm.nvvm.membar.{level}")
+        if type(op) is simt.TrapOp:
+            self.line('call void asm sideeffect "trap;", "~{memory}"()')
+            return None
+        return self.shuffle(op)
+
+    def shuffle(self, op: Operation) -> str:
+        """The instruction moves 32 bits, and takes the width packed with a limit on the lane."""
+        mask, value, lane, width = op.operands
+        mode, kind = text(op, "mode"), llvm_type(value.type)
+        packed = self.value(f"shl i32 {self.value(f'sub i32 32, {self.names[width]}')}, 8")
+        packed = self.value(f"or i32 {packed}, {0 if mode == 'up' else 31}")
+        function = f"llvm.nvvm.shfl.sync.{'bfly' if mode == 'xor' else mode}.i32"
+
+        def move(word: str) -> str:
+            return self.call(
+                "i32", function, self.typed(mask), f"i32 {word}", self.typed(lane), f"i32 {packed}"
+            )
+
+        if bits(value.type) == 32:
+            moved = move(self.value(f"bitcast {self.typed(value)} to i32"))
+            return self.value(f"bitcast i32 {moved} to {kind}")
+        words, pair = self.value(f"bitcast {self.typed(value)} to <2 x i32>"), "poison"
+        for k in (0, 1):
+            moved = move(self.value(f"extractelement <2 x i32> {words}, i32 {k}"))
+            pair = self.value(f"insertelement <2 x i32> {pair}, i32 {moved}, i32 {k}")
+        return self.value(f"bitcast <2 x i32> {pair} to {kind}")

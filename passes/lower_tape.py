@@ -1,0 +1,179 @@
+"""Gives the tapes memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from math import prod
+
+from xdsl.dialects import arith, gpu
+from xdsl.dialects.builtin import i1, i64
+from xdsl.ir import Operation, SSAValue
+
+from adlir.dialects import ad, host, mem
+from adlir.passes.analysis.indices.algebra import Form
+from adlir.passes.analysis.indices.forms import Forms
+from adlir.passes.analysis.indices.ranges import Unbounded, path_to
+from adlir.passes.simplify import simplify
+from adlir.passes.support.builder import Builder
+from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.regions import erase
+from adlir.passes.support.tapes import saves_of
+from adlir.passes.support.values import constant, number, size_of, walk
+
+NAME = "lower-tape"
+LOCAL_BYTES = 512
+"""How much of a thread's stack the tapes of known size may take."""
+LOOSE_BOUND = 1024
+"""A bound on a loop that depends on data is used only up to this size, since it may be far off."""
+
+
+@dataclass(frozen=True)
+class LowerTapePass(KernelPass):
+    """Replace saves and restores by stores and loads.
+
+    A small tape of known size is a local array. Any other is a buffer in which the threads of a
+    block lie side by side, sized before the launch. Only as many blocks are launched as the device
+    can run and hold tapes for, and they share out the grid.
+
+    Where a trip count depends on data, the host guesses it. Iterations past the guess are neither
+    saved nor reversed; the kernel reports the count, and the host runs it again with room enough.
+    """
+
+    name = NAME
+
+    def run(self, launch: Launch) -> None:
+        simplify(launch)
+        ops = walk(launch.body)
+        tapes = [op for op in ops if isinstance(op, ad.TapeOp)]
+        if tapes:
+            _Lowering(launch, ops, tapes).apply()
+        for op in ops:
+            if type(op) is ad.TripsOp:
+                erase(op, _trip_count(Builder.before(op), *op.operands))
+        simplify(launch)
+
+
+def _trip_count(b: Builder, start: SSAValue, end: SSAValue, step: SSAValue) -> SSAValue:
+    step = b.op(arith.MaxSIOp, step, 1)
+    count = b.add(b.div(b.sub(b.sub(end, start), 1), step), 1)
+    return b.resize(b.select(b.compare("slt", start, end), count, 0), i64, signed=False)
+
+
+class _Lowering:
+    def __init__(self, launch: Launch, ops: list[Operation], tapes: list[ad.TapeOp]) -> None:
+        self.launch = launch
+        self.ops = ops
+        self.tapes = tapes
+        self.extents: dict[int, SSAValue] = {}
+        """For each loop's number, the host's bound on its trip count."""
+        self.reports: dict[int, SSAValue] = {}
+        """For those whose bound is a guess, where to report a larger count."""
+        self.passed: dict[SSAValue, SSAValue] = {}
+        forms, taped = Forms(launch), {n for tape in tapes for n in tape.loop_numbers}
+        for op in ops:
+            if (loop := number(op, ad.FORWARD)) in taped:
+                self.extents[loop] = self.bound(op, forms) or self.guess(op)
+
+    def bound(self, op: Operation, forms: Forms) -> SSAValue | None:
+        if (counting := forms.counting(op)) is None:
+            return None
+        ranges = path_to(op, forms).ranges
+        try:
+            ranges.require_fits(counting.span.fits)
+            trips = ranges.of(Form.of(counting.counter))[1] + 1
+        except Unbounded:
+            return None
+        if counting.span.is_opaque and (trips.number is None or trips.number > LOOSE_BOUND):
+            return None
+        if self.launch.decide(ranges.conditions) is not None:
+            return None
+        remark(op, NAME, "the tape's length is known before the launch")
+        return self.launch.formula(
+            f"max(1, {trips})" if trips.number is None else str(max(1, trips.number))
+        )
+
+    def guess(self, op: Operation) -> SSAValue:
+        guess, report = self.launch.host.emit(host.CapacityOp, (), [i64, mem.ptr]).results
+        guess.name_hint = "capacity"
+        self.reports[number(op, ad.FORWARD)] = report
+        how = "the host checks it after the launch, and repeats a launch that needed more"
+        remark(op, NAME, f"the tape's length depends on data: {how}")
+        return guess
+
+    def on_device(self, b: Builder, value: SSAValue) -> SSAValue:
+        if constant(value) is not None:
+            return b.const(constant(value), value.type)
+        if value not in self.passed:
+            self.passed[value] = self.launch.add_argument(value, value.name_hint or "tape")
+        return self.passed[value]
+
+    def apply(self) -> None:
+        launch, room = self.launch, LOCAL_BYTES
+        sizes: dict[ad.TapeOp, str] = {}
+        for tape in self.tapes:
+            size = size_of(saves_of(tape.result)[0].operands[1].type)
+            extents = [self.extents[loop] for loop in tape.loop_numbers]
+            total = size * prod(constant(extent) or LOCAL_BYTES + 1 for extent in extents)
+            if total <= room or not extents:
+                room -= total if extents else 0
+                start = Builder.at_start(launch.body)
+                self.lower(tape, start.alloca("local", total, "tape"), start.const(size, i64))
+            else:
+                sizes[tape] = " * ".join([str(size), *map(launch.name, extents)])
+        if sizes:
+            self.lower_to_buffers(sizes)
+        for op in self.ops:
+            if type(op) is ad.RecordedOp:
+                erase(op, self.recorded(op))
+
+    def lower_to_buffers(self, sizes: dict[ad.TapeOp, str]) -> None:
+        launch = self.launch
+        threads = " * ".join(map(launch.name, launch.op.operands[3:6]))
+        resident = f"ceil({launch.device('threads')}, {threads})"
+        affordable = f"floor({launch.device('memory')}, {threads} * ({' + '.join(sizes.values())}))"
+        launch.limit_blocks(f"min({resident}, {affordable})")
+        blocks = " * ".join(map(launch.name, launch.op.operands[:3]))
+        b = Builder.at_start(launch.body)
+        block = b.id(gpu.BlockIdOp, 2)
+        for axis in (1, 0):
+            block = b.add(b.mul(block, b.id(gpu.GridDimOp, axis)), b.id(gpu.BlockIdOp, axis))
+        for tape, size in sizes.items():
+            share = launch.formula(f"{threads} * {size}")
+            total = launch.formula(f"{blocks} * {launch.name(share)}")
+            buffer = launch.host.op(host.AllocOp, total, to=mem.ptr, label="tape")
+            base = b.offset(
+                self.on_device(b, buffer), b.mul(b.resize(block, i64), self.on_device(b, share))
+            )
+            element = size_of(saves_of(tape.result)[0].operands[1].type)
+            stride = b.mul(b.resize(b.block_size(), i64), element)
+            self.lower(tape, b.offset(base, b.thread_rank(), element), stride)
+
+    def lower(self, tape: ad.TapeOp, base: SSAValue, stride: SSAValue) -> None:
+        for op in [use.operation for use in tape.result.uses]:
+            b = Builder.before(op)
+            index, fits = b.const(0, i64), b.const(True, i1)
+            iterations = tuple(op.operands)[1 if op.results else 2 :]
+            for loop, iteration in zip(tape.loop_numbers, iterations, strict=True):
+                extent = self.on_device(b, self.extents[loop])
+                index = b.add(b.mul(index, extent), iteration)
+                if loop in self.reports:
+                    fits = b.and_(fits, b.compare("slt", iteration, extent))
+            pointer = b.offset(base, b.mul(index, stride))
+            if op.results:
+                erase(op, b.load(pointer, op.results[0].type))
+            else:
+                b.branch(fits, lambda b: b.store(op.operands[1], pointer).results)
+                erase(op)
+        erase(tape)
+
+    def recorded(self, op: Operation) -> SSAValue:
+        b, trips, loop = Builder.before(op), op.operands[0], number(op, "loop")
+        if loop not in self.reports:
+            return trips
+        guess, report = (self.on_device(b, v) for v in (self.extents[loop], self.reports[loop]))
+
+        def complain(b: Builder) -> None:
+            b.emit(mem.AtomicOp, [report, trips], [i64], kind="max")
+
+        b.branch(b.compare("sgt", trips, guess), complain)
+        return b.op(arith.MinSIOp, trips, guess)

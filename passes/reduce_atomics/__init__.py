@@ -1,0 +1,32 @@
+"""Sums what many threads add to one address before it reaches memory."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from adlir.passes.reduce_atomics.across_blocks import sum_across_blocks
+from adlir.passes.reduce_atomics.precision import widen_crowded_buffers
+from adlir.passes.reduce_atomics.within_warps import sum_over_loops, sum_over_warps
+from adlir.passes.simplify import simplify
+from adlir.passes.support.launch import KernelPass, Launch
+
+
+@dataclass(frozen=True)
+class ReduceAtomicsPass(KernelPass):
+    """Replace many atomic additions to an address by few.
+
+    Before:  ad.accumulate %d, %dscale
+    After:   simt.blocks { %sum += %d };  if first thread { ad.accumulate block_sum(%sum), %dscale }
+
+    Additions commute, so they may be merged and delayed for as long as nothing reads the address.
+    That also keeps float32 sums accurate, which one long chain of additions does not.
+    """
+
+    name = "reduce-atomics"
+
+    def run(self, launch: Launch) -> None:
+        finished = sum_across_blocks(launch)
+        sum_over_loops(launch)
+        widen_crowded_buffers(launch, finished)
+        sum_over_warps(launch, finished)
+        simplify(launch)

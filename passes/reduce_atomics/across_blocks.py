@@ -1,0 +1,92 @@
+"""An address that is the same for the whole grid gets one atomic from each of a few blocks."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from xdsl.ir import Attribute, Operation, SSAValue
+
+from adlir.dialects import ad
+from adlir.dialects.simt import WARP
+from adlir.passes.analysis.memory import Memory, space_of
+from adlir.passes.rules.shuffle_rule import group_sum
+from adlir.passes.support.builder import Builder
+from adlir.passes.support.launch import Launch, remark
+from adlir.passes.support.values import ID_OPS, accessed_type, is_computable, size_of
+
+NAME = "reduce-atomics"
+MAX_SUMS = 64
+WAVES = 8
+"""How many times the blocks fill the device. More even out the load; fewer save atomics."""
+
+
+def only_accumulated(memory: Memory) -> dict[SSAValue, list[Operation]]:
+    """The global buffers that the kernel only adds to, with the additions that are to them alone."""
+    return {
+        root: [op for op in accesses if memory.only_root(op.operands[0])]
+        for root, accesses in memory.by_root.items()
+        if space_of(root) == "global" and all(type(op) is ad.AccumulateOp for op in accesses)
+    }
+
+
+def add_unless_zero(b: Builder, pointer: SSAValue, total: SSAValue) -> Operation:
+    """If nothing was added, the address may well be invalid."""
+    inner = b.nested()
+    addition = inner.emit(ad.AccumulateOp, [pointer, total])
+    b.branch_of(b.compare("une", total, 0), (inner, ()), (b.nested(), ()))
+    return addition
+
+
+def sum_across_blocks(launch: Launch) -> set[Operation]:
+    """Returns the atomics that take the blocks' sums."""
+    threads = launch.block_size
+    if threads is None or launch.blocks:
+        return set()
+    sites: dict[tuple[SSAValue, Attribute], list[Operation]] = defaultdict(list)
+    for root, accesses in only_accumulated(Memory(launch.body)).items():
+        for op in accesses:
+            key = (op.operands[0], accessed_type(op))
+            if is_computable(key[0], *ID_OPS) and (key in sites or len(sites) < MAX_SUMS):
+                sites[key].append(op)
+                how = "summed in registers and over the block, then one atomic a block"
+                remark(op, NAME, f"{launch.label(root)} is {how}: all threads use one address")
+    if not sites:
+        return set()
+
+    launch.limit_blocks(f"floor({WAVES} * {launch.device('threads')}, {threads})")
+    start, end = Builder.at_start(launch.body), Builder.at_end(launch.body)
+    warps = -(-threads // WARP)
+    rank = end.thread_rank()
+    partials = end.alloca("shared", 8 * warps * len(sites), "partial sums")
+    mine = end.offset(partials, end.div(rank, WARP), 8)
+    pointers = [end.recompute(pointer, {}) for pointer, _ in sites]
+    for k, ((_, kind), ops) in enumerate(sites.items()):
+        register = start.alloca("local", size_of(kind), "sum")
+        start.store(start.zero(kind), register)
+        for op in ops:
+            op.operands[0] = register
+            op.properties.pop("align", None)
+        total = _warp_total(end, end.load(register, kind), threads)
+        slot = end.offset(mine, 8 * warps * k)
+        end.branch(end.compare("eq", end.lane(), 0), lambda b: b.store(total, slot).results)
+    end.barrier()
+
+    finished = set()
+    for k, (pointer, ((_, kind), ops)) in enumerate(zip(pointers, sites.items(), strict=True)):
+        b = end.at(ops[0]).nested()
+        total = b.load(b.offset(partials, 8 * warps * k), kind)
+        for warp in range(1, warps):
+            total = b.add(total, b.load(b.offset(partials, 8 * (warps * k + warp)), kind))
+        finished.add(add_unless_zero(b, pointer, total))
+        end.branch_of(end.compare("eq", rank, k % warps * WARP), (b, ()), (end.nested(), ()))
+    return finished
+
+
+def _warp_total(b: Builder, value: SSAValue, threads: int) -> SSAValue:
+    """The warp's sum, in lane 0. The last warp of a block may lack some lanes."""
+    if threads % WARP == 0:
+        return group_sum(b, value)
+    for distance in (16, 8, 4, 2, 1):
+        exists = b.compare("ult", b.add(b.thread_rank(), distance), threads)
+        value = b.add(value, b.select(exists, b.shuffle("down", -1, value, distance), 0))
+    return value

@@ -1,0 +1,26 @@
+"""Every pass, by its name."""
+
+from xdsl.passes import ModulePass
+
+from adlir.passes.activity_analysis import ActivityAnalysisPass
+from adlir.passes.atomic_to_plain import AtomicToPlainPass
+from adlir.passes.coarsen import CoarsenPass
+from adlir.passes.converge import ConvergePass
+from adlir.passes.emit.cpu import LowerSimtPass
+from adlir.passes.emit.nvvm import EmitNvvmPass
+from adlir.passes.fix_rounding import FixRoundingPass
+from adlir.passes.import_upstream import ImportUpstreamPass
+from adlir.passes.lower_tape import LowerTapePass
+from adlir.passes.reduce_atomics import ReduceAtomicsPass
+from adlir.passes.reverse_diff import ReverseDiffPass
+from adlir.passes.scalarize import ScalarizePass
+from adlir.passes.simplify import SimplifyPass
+from adlir.passes.specialize import SpecializePass
+from adlir.passes.to_be_recorded import ToBeRecordedPass
+
+_ALL: tuple[type[ModulePass], ...] = (
+    *(ImportUpstreamPass, SpecializePass, SimplifyPass, ScalarizePass, FixRoundingPass),
+    *(ConvergePass, ActivityAnalysisPass, ReverseDiffPass, ToBeRecordedPass, AtomicToPlainPass),
+    *(ReduceAtomicsPass, CoarsenPass, LowerTapePass, EmitNvvmPass, LowerSimtPass),
+)
+PASSES = {kind.name: kind for kind in _ALL}

@@ -1,0 +1,53 @@
+"""Reverse-mode differentiation of a kernel."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from adlir.passes.activity_analysis import ACTIVITY, OF, WRT
+from adlir.passes.analysis.activity import Activity, Request
+from adlir.passes.converge import converge
+from adlir.passes.fix_rounding import fix_rounding
+from adlir.passes.reverse_diff.legality import check_differentiable
+from adlir.passes.reverse_diff.selection import Selection
+from adlir.passes.reverse_diff.shadows import Shadows
+from adlir.passes.reverse_diff.sweep import Sweep
+from adlir.passes.support.launch import OUTPUTS, KernelPass, Launch
+from adlir.passes.support.values import refusal, text, walk
+
+
+@dataclass(frozen=True)
+class ReverseDiffPass(KernelPass):
+    """Replace a kernel by its gradient, in the plainest form that is right.
+
+    Before:  %v = load %x;  store (sin %v), %y
+    After:   %v = load %x;  store (sin %v), %y_copy
+             %d = ad.take %dy;  ad.accumulate (%d * cos %v), %dx
+
+    Each thread runs the kernel and then its mirror image. Every accumulation is atomic, and every
+    value that the mirror image needs is saved. The host function copies what the kernel writes,
+    so that the caller's arrays stay as they are. `wrt` and `of` default to those of
+    `activity-analysis`, and failing that to all that is read and all that is written.
+    """
+
+    name = "reverse-diff"
+
+    wrt: tuple[str, ...] | None = None
+    of: tuple[str, ...] | None = None
+
+    def run(self, launch: Launch) -> None:
+        if launch.read(OUTPUTS) is not None or launch.blocks:
+            raise refusal(launch.kernel, "this kernel is a gradient already")
+        wrt = launch.read(WRT) if self.wrt is None else self.wrt
+        of = launch.read(OF) if self.of is None else self.of
+        request = Request.resolve(launch, wrt, of)
+        fix_rounding(launch.body)
+        converge(launch)
+        activity = Activity(launch, request)
+        check_differentiable(launch, activity)
+        selection = Selection(launch, request, activity)
+        sweep = Sweep(launch, selection)
+        sweep.run(Shadows(launch, request, selection))
+        for op in walk(launch.body):
+            op.attributes.pop(ACTIVITY, None)
+        launch.rename(f"{text(launch.kernel, 'sym_name')}_grad")

@@ -1,0 +1,150 @@
+"""Simplifications of loops. Each returns whether it changed anything."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from xdsl.dialects import arith, scf
+from xdsl.dialects.builtin import i1, i64
+from xdsl.ir import Operation, SSAValue
+
+from adlir.dialects import ad
+from adlir.passes.analysis.memory import Memory
+from adlir.passes.analysis.uniformity import is_natural
+from adlir.passes.support.builder import Builder, Operand, Renaming, Values
+from adlir.passes.support.folding import EXTENSIONS
+from adlir.passes.support.regions import Loop, body_ops, erase, move_before, replace
+from adlir.passes.support.values import (
+    bits,
+    captured,
+    constant,
+    is_pure,
+    is_within,
+    predicate,
+    producer,
+    walk,
+)
+
+_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
+_HEADER = 32
+
+Counting = tuple[tuple[Operand, SSAValue, Operand], Callable[[Builder, SSAValue], SSAValue]]
+"""The bounds of an `scf.for`, and how to get the source's counter from that loop's."""
+
+
+def drop_unchanging(loop: Loop) -> bool:
+    unchanging = {
+        k
+        for k, (init, carried, following) in enumerate(
+            zip(loop.inits, loop.carried, loop.nexts, strict=True)
+        )
+        if following is carried or following is init
+    }
+    for k in unchanging:
+        replace(loop.carried[k], loop.inits[k])
+        replace(loop.op.results[k], loop.inits[k])
+    if unchanging:
+        loop.drop(unchanging)
+    return bool(unchanging)
+
+
+def hoist_guarded(loop: Loop, memory: Memory) -> bool:
+    """Hoists what is invariant but may fault, such as loads, under a test that the loop runs."""
+
+    def is_repeatable(op: Operation) -> bool:
+        return is_pure(op) or type(op) in (scf.IfOp, scf.YieldOp) or memory.is_constant(op)
+
+    changed = False
+    for op in body_ops(loop.body):
+        if not op.results or type(op) is arith.ConstantOp or not is_repeatable(op):
+            continue
+        if any(is_within(value, loop.op) for value in (*op.operands, *captured(op))):
+            continue
+        if not all(map(is_repeatable, walk(op))):
+            continue
+        changed = True
+        if not loop.is_counted:
+            move_before(op, loop.op)
+            continue
+
+        def hoisted(b: Builder) -> Values:
+            renaming: Renaming = {}
+            b.copy(op, renaming)
+            return [renaming[result] for result in op.results]
+
+        b = Builder.before(loop.op).at(op)
+        erase(op, *b.branch(b.compare("slt", *loop.bounds[:2]), hoisted))
+    return changed
+
+
+def count_loop(loop: Loop) -> bool:
+    """Turns a loop that tests a counter against an invariant bound into `scf.for`.
+
+    The last pass through the body, in which the test fails, follows the new loop.
+    """
+    if loop.is_counted or ad.FORWARD in loop.op.attributes:
+        return False
+    test = producer(loop.condition, arith.CmpiOp)
+    if test is None or test.parent is not loop.body:
+        return False
+    header = [op for op in body_ops(loop.body) if op is not test]
+    guarded = [op for op in header if type(op) is scf.IfOp and op.operands[0] is loop.condition]
+    if sum(1 + len(walk(op)) for op in header if op not in guarded) > _HEADER + 2 * len(loop.inits):
+        return False
+    name, (counter, bound) = predicate(test), test.operands
+    if not loop.is_invariant(bound):
+        name, counter, bound = name[:-2] + _MIRRORED[name[-2:]], bound, counter
+    widening = producer(counter, *EXTENSIONS)
+    narrow = widening.operands[0] if widening else counter
+    if narrow not in loop.carried or bits(narrow.type) < 32 or is_within(bound, loop.op):
+        return False
+    index = list(loop.carried).index(narrow)
+    if (stride := loop.step_of(index)) is None or is_within(stride[0], loop.op):
+        return False
+
+    b = Builder.before(loop.op)
+    start = b.resize(loop.inits[index], bound.type, type(widening) is not arith.ExtUIOp)
+    step, sign = stride
+    if constant(step) is not None:
+        step, sign = (
+            b.const(abs(constant(step)), step.type),
+            sign * (1 if constant(step) > 0 else -1),
+        )
+    counting = _counting(b, name, start, bound, b.resize(step, bound.type), sign)
+    if counting is None:
+        return False
+
+    def one_pass(b: Builder, carried: Values, goes_on: bool) -> Values:
+        renaming: Renaming = dict(zip(loop.carried, carried, strict=True))
+        renaming[loop.condition] = b.const(goes_on, i1)
+        for op in header:
+            b.copy(op, renaming)
+        return [renaming.get(value, value) for value in loop.nexts]
+
+    def body(b: Builder, iteration: SSAValue, carried: Values) -> Values:
+        current = b.resize(counting[1](b, iteration), narrow.type)
+        return one_pass(b, [*carried[:index], current, *carried[index + 1 :]], True)
+
+    erase(loop.op, *one_pass(b, b.loop(counting[0], loop.inits, body).results, False))
+    return True
+
+
+def _counting(
+    b: Builder, test: str, start: SSAValue, bound: SSAValue, step: SSAValue, sign: int
+) -> Counting | None:
+    """A signed loop that ends only by overflow is undefined; an unsigned one may mean to wrap."""
+    if constant(step) == 0:
+        return None
+    if test == "ne" and constant(step) == 1:
+        distance = b.sub(bound, start) if sign > 0 else b.sub(start, bound)
+        return (0, distance, 1), lambda b, k: b.add(start, b.mul(k, sign))
+    if test in ("sgt", "sge") and sign < 0:
+        return (b.sub(0, start), b.sub(int(test == "sge"), bound), step), lambda b, k: b.sub(0, k)
+    if test in ("ult", "ule") and sign > 0 and is_natural(step):
+        if bits(start.type) < 64 and not (is_natural(start) and is_natural(bound)):
+            start, bound, step = (b.resize(v, i64, signed=False) for v in (start, bound, step))
+        elif not is_natural(start):
+            start = b.op(arith.MinUIOp, start, b.add(bound, int(test == "ule")))
+    elif test not in ("slt", "sle") or sign < 0:
+        return None
+    return (start, b.add(bound, int(test.endswith("le"))), step), lambda b, k: k

@@ -1,0 +1,70 @@
+"""Tells the other passes what call to compile for."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from xdsl.dialects import gpu
+from xdsl.dialects.builtin import i64
+
+from adlir.dialects import mem
+from adlir.dialects.signature import GEOMETRY
+from adlir.passes.support.builder import Builder
+from adlir.passes.support.launch import EXAMPLE, KernelPass, Launch
+from adlir.passes.support.regions import replace
+from adlir.passes.support.values import axis, refusal, walk
+
+SAME = "adlir.same"
+"""On a host function: groups of parameters that are bound to one array."""
+
+
+@dataclass(frozen=True)
+class SpecializePass(KernelPass):
+    """Fix the block's shape, and record an example of the grid, the scalars and the sizes.
+
+    Later passes prove things for the example and assume only what their proofs use, so other
+    sizes run the same code. `values` holds "n=1000" for an integer, or the bytes in a buffer.
+    `same` holds "x=out" for names bound to one array, and `overlap` the same for views that share
+    only a part. Without them, a buffer that is written overlaps no other.
+    """
+
+    name = "specialize"
+
+    block: tuple[int, ...] = (256,)
+    grid: tuple[int, ...] = (1024,)
+    values: tuple[str, ...] = ()
+    same: tuple[str, ...] = ()
+    overlap: tuple[str, ...] = ()
+
+    def run(self, launch: Launch) -> None:
+        grid, block = ((*shape, 1, 1)[:3] for shape in (self.grid, self.block))
+        pairs = [entry.rpartition("=") for entry in self.values]
+        if min(*grid, *block) < 1 or not all(v.removeprefix("-").isdecimal() for *_, v in pairs):
+            raise refusal(launch.kernel, "extents must be positive, and values of the form n=1000")
+        example = dict(zip(GEOMETRY, (*grid, *block), strict=False))
+        launch.write(EXAMPLE, example | {name: int(value) for name, _, value in pairs})
+
+        used = {axis(op) for op in walk(launch.body) if type(op) in (gpu.BlockIdOp, gpu.GridDimOp)}
+        fixed = {3 + k: extent for k, extent in enumerate(block)}
+        fixed |= {k: 1 for k in (1, 2) if k not in used and grid[k] == 1}
+        for index, extent in fixed.items():
+            launch.decide([f"{launch.name(launch.op.operands[index])} == {extent}"])
+            launch.op.operands[index] = launch.formula(str(extent))
+
+        buffers = {launch.label(a): a for a in launch.body.args if a.type == mem.ptr}
+        b = Builder.at_start(launch.body)
+        for group in (*self.same, *self.overlap):
+            if unknown := set(group.split("=")) - buffers.keys():
+                raise refusal(launch.kernel, f"'{unknown.pop()}' is not a pointer parameter")
+            first, *others = (buffers[name] for name in group.split("="))
+            for other in others:
+                if group in self.same:
+                    replace(other, first)
+                    continue
+                uses = list(other.uses)
+                distance = b.sub(*(b.op(mem.AddressOp, p, to=i64) for p in (other, first)))
+                derived = b.offset(first, distance)
+                for use in uses:
+                    use.operation.operands[use.index] = derived
+        if self.same:
+            launch.write(SAME, [group.split("=") for group in self.same])

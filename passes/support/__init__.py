@@ -1,0 +1,1 @@
+"""Building, editing and describing IR: what every pass needs and none owns."""

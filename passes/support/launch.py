@@ -1,0 +1,420 @@
+"""A kernel together with the host function that launches it."""
+
+from __future__ import annotations
+
+import keyword
+import re
+from abc import abstractmethod
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any
+
+from xdsl.context import Context
+from xdsl.dialects import func, gpu
+from xdsl.dialects.builtin import (
+    FunctionType,
+    ModuleOp,
+    StringAttr,
+    SymbolRefAttr,
+    UnitAttr,
+    i32,
+    i64,
+)
+from xdsl.ir import Block, BlockArgument, Operation, Region, SSAValue
+from xdsl.passes import ModulePass
+
+from adlir.dialects import FORMAT, formula, host, mem, simt
+from adlir.dialects.signature import GEOMETRY, Slot
+from adlir.passes.support.builder import Builder
+from adlir.passes.support.regions import body_ops, move_before, terminator
+from adlir.passes.support.values import (
+    constant,
+    deep_recursion,
+    from_attribute,
+    place_of,
+    refusal,
+    text,
+    to_attribute,
+    walk,
+)
+
+SLOTS = "adlir.slots"
+"""On a kernel, and later on its host function: the `Slot` of each argument."""
+INPUTS = "adlir.inputs"
+"""On a host function: the name of each argument."""
+OUTPUTS = "adlir.outputs"
+"""On a host function: the name of each gradient that it returns."""
+EXAMPLE = "adlir.example"
+"""On a host function: the integer inputs, and sizes, of a call that it is to serve well."""
+REMARKS = "adlir.remarks"
+"""On the module: `[file, line, pass, text]` for each thing that a pass did or could not do."""
+
+TYPICAL = dict(zip(GEOMETRY, (1024, 1, 1, 256, 1, 1, 0), strict=True))
+_FIRST_ARGUMENT = len(GEOMETRY)
+
+
+def kernels(module: ModuleOp) -> list[gpu.FuncOp]:
+    units = (op for op in module.ops if isinstance(op, gpu.ModuleOp))
+    return [
+        op for unit in units for op in unit.body.ops if isinstance(op, gpu.FuncOp) and op.kernel
+    ]
+
+
+def module_of(kernel: gpu.FuncOp) -> ModuleOp:
+    unit = gpu.ModuleOp.create(
+        properties={"sym_name": StringAttr("kernels")}, regions=[Region(Block([kernel]))]
+    )
+    return ModuleOp([unit], {"adlir.format": to_attribute(FORMAT)})
+
+
+def remark(op: Operation, source: str, message: str) -> None:
+    module, place = op.get_toplevel_object(), place_of(op)
+    assert isinstance(module, ModuleOp)
+    remarks = from_attribute(module.attributes.get(REMARKS)) or []
+    entry = [place.file if place else "", place.line if place else 0, source, message]
+    if entry not in remarks:
+        module.attributes[REMARKS] = to_attribute([*remarks, entry])
+
+
+def find_launch(kernel: gpu.FuncOp) -> Launch | None:
+    module = kernel.get_toplevel_object()
+    assert isinstance(module, ModuleOp)
+    for function in module.ops:
+        if isinstance(function, func.FuncOp) and INPUTS in function.attributes:
+            for op in function.body.ops:
+                if isinstance(op, gpu.LaunchFuncOp) and callee(op) == text(kernel, "sym_name"):
+                    return Launch(function, op, kernel)
+    return None
+
+
+def launches(module: ModuleOp) -> list[Launch]:
+    """The launch of each kernel. A kernel that has none gets a host function that just calls it."""
+    return [find_launch(kernel) or _wrap(module, kernel) for kernel in kernels(module)]
+
+
+def callee(op: gpu.LaunchFuncOp) -> str:
+    return op.kernel.string_value().rpartition(".")[2]
+
+
+def _wrap(module: ModuleOp, kernel: gpu.FuncOp) -> Launch:
+    if SLOTS not in kernel.attributes:
+        raise refusal(kernel, "this kernel has not been imported", "run import-upstream first")
+    unit, name = kernel.parent_op(), text(kernel, "sym_name")
+    assert unit is not None
+    kinds = [*[i64] * 6, i32, *kernel.body.block.arg_types]
+    block = Block(arg_types=kinds)
+    slots = kernel.attributes.pop(SLOTS)
+    names = [*GEOMETRY, *(slot["name"] for slot in from_attribute(slots))]
+    for argument, label in zip(block.args, names, strict=True):
+        argument.name_hint = identifier(label)
+    op = gpu.LaunchFuncOp(
+        SymbolRefAttr(text(unit, "sym_name"), [name]),
+        block.args[:3],
+        block.args[3:6],
+        kernelOperands=block.args[_FIRST_ARGUMENT:],
+        dynamicSharedMemorySize=block.args[6],
+    )
+    block.add_ops([op, func.ReturnOp()])
+    function = func.FuncOp(name, (kinds, ()), Region(block))
+    function.location = op.location = kernel.location
+    function.attributes |= {SLOTS: slots, INPUTS: to_attribute(names)}
+    module.body.block.add_op(function)
+    module.attributes["gpu.container_module"] = UnitAttr()
+    return Launch(function, op, kernel)
+
+
+def identifier(label: str) -> str:
+    name = re.sub(r"[^A-Za-z0-9]+", "_", label).strip("_")
+    return name if name[:1].isalpha() else f"v{name}"
+
+
+class Launch:
+    """Edits both sides of a launch, and names host values so that formulas can mention them."""
+
+    def __init__(self, function: func.FuncOp, op: gpu.LaunchFuncOp, kernel: gpu.FuncOp) -> None:
+        self.function = function
+        self.op = op
+        self.kernel = kernel
+        self._values: dict[str, SSAValue] = {}
+        self._names: dict[SSAValue, str] = {}
+        self._formulas: dict[str, SSAValue] = {}
+        self._examples: dict[SSAValue, int | None] = {}
+
+    @property
+    def body(self) -> Block:
+        return self.kernel.body.block
+
+    @property
+    def host(self) -> Builder:
+        return Builder.before(self.op)
+
+    @property
+    def slots(self) -> list[Slot]:
+        return [Slot.from_data(data) for data in self.read(SLOTS)]
+
+    @property
+    def inputs(self) -> dict[str, SSAValue]:
+        return dict(zip(self.read(INPUTS), self.function.body.block.args, strict=True))
+
+    @property
+    def returned(self) -> Sequence[SSAValue]:
+        return terminator(self.function.body.block).operands
+
+    @property
+    def block_shape(self) -> tuple[int, ...] | None:
+        shape = tuple(constant(self.op.operands[axis]) for axis in (3, 4, 5))
+        return None if None in shape else shape
+
+    @property
+    def block_size(self) -> int | None:
+        return prod(shape) if (shape := self.block_shape) else None
+
+    def read(self, name: str) -> Any:
+        return from_attribute(self.function.attributes.get(name))
+
+    def write(self, name: str, data: Any) -> None:
+        self.function.attributes[name] = to_attribute(data)
+
+    def rename(self, name: str) -> None:
+        self.kernel.attributes["sym_name"] = self.function.properties["sym_name"] = StringAttr(name)
+        self.op.properties["kernel"] = SymbolRefAttr(self.op.kernel.root_reference, [name])
+
+    def passed_as(self, argument: SSAValue) -> SSAValue:
+        """The host value that an argument of the kernel receives."""
+        assert isinstance(argument, BlockArgument)
+        return self.op.operands[_FIRST_ARGUMENT + argument.index]
+
+    def label(self, value: SSAValue) -> str:
+        """The user's name for a host value, a kernel's argument or a buffer in the kernel."""
+        if value.owner is self.body:
+            value = self.passed_as(value)
+        if isinstance(value, BlockArgument):
+            return str(self.read(INPUTS)[value.index])
+        assert isinstance(value.owner, Operation)
+        return text(value.owner, "label")
+
+    def _retype(self, arguments: Sequence[SSAValue]) -> None:
+        op = self.op
+        self.op = gpu.LaunchFuncOp(
+            op.kernel,
+            op.operands[:3],
+            op.operands[3:6],
+            kernelOperands=arguments,
+            dynamicSharedMemorySize=op.operands[6],
+        )
+        self.op.location = op.location
+        Builder.before(op).insert(self.op)
+        op.detach()
+        op.erase()
+        self.kernel.properties["function_type"] = FunctionType.from_lists(self.body.arg_types, ())
+
+    def add_argument(self, value: SSAValue, name: str) -> SSAValue:
+        """Passes a host value to the kernel."""
+        argument = self.body.insert_arg(value.type, len(self.body.args))
+        argument.name_hint = identifier(name)
+        self._retype([*self.op.kernelOperands, value])
+        return argument
+
+    def pass_instead(self, argument: BlockArgument, value: SSAValue) -> None:
+        self.op.operands[_FIRST_ARGUMENT + argument.index] = value
+
+    def drop_arguments(self, unused: Collection[BlockArgument]) -> None:
+        kept = [self.passed_as(argument) for argument in self.body.args if argument not in unused]
+        for argument in unused:
+            self.body.erase_arg(argument)
+        self._retype(kept)
+
+    def follow_with(
+        self, suffix: str, blocks: SSAValue, threads: int, arguments: Sequence[SSAValue]
+    ) -> Block:
+        """Launches a new kernel after this one, and returns its body."""
+        unit = self.kernel.parent
+        assert unit is not None
+        name = f"{text(self.kernel, 'sym_name')}_{suffix}{len(unit.ops)}"
+        kernel = gpu.FuncOp(name, ([value.type for value in arguments], ()), kernel=True)
+        kernel.body.block.add_op(gpu.ReturnOp([]))
+        unit.add_op(kernel)
+        one = self.formula("1")
+        op = gpu.LaunchFuncOp(
+            SymbolRefAttr(self.op.kernel.root_reference, [name]),
+            [blocks, one, one],
+            [self.formula(str(threads)), one, one],
+            kernelOperands=arguments,
+            dynamicSharedMemorySize=self.formula("0", i32),
+        )
+        kernel.location = op.location = self.kernel.location
+        Builder.after(self.op).insert(op)
+        return kernel.body.block
+
+    def add_input(self, name: str) -> SSAValue:
+        """Takes one more buffer from the caller."""
+        block = self.function.body.block
+        argument = block.insert_arg(mem.ptr, len(block.args))
+        argument.name_hint = identifier(name)
+        self.write(INPUTS, [*self.read(INPUTS), name])
+        self.function.update_function_type()
+        return argument
+
+    def set_outputs(self, outputs: dict[str, SSAValue]) -> None:
+        terminator(self.function.body.block).operands = list(outputs.values())
+        self.write(OUTPUTS, list(outputs))
+        self.function.update_function_type()
+
+    def name(self, value: SSAValue) -> str:
+        """What a formula calls this host integer."""
+        if constant(value) is not None:
+            return str(constant(value))
+        if value not in self._names:
+            stem = name = value.name_hint or "t"
+            while name in self._values or name in formula.FUNCTIONS or keyword.iskeyword(name):
+                name = f"{stem}{len(self._values)}" if name == stem else f"{name}x"
+            self._values[name], self._names[value] = value, name
+        return self._names[value]
+
+    def size(self, buffer: SSAValue) -> SSAValue:
+        """The bytes in a buffer on the host side."""
+        if isinstance(buffer.owner, host.CloneOp):
+            return self.size(buffer.owner.source)
+        if isinstance(buffer.owner, host.AllocOp | host.ZerosOp):
+            return buffer.owner.bytes
+        if isinstance(buffer.owner, host.CapacityOp):
+            return self.formula("8")
+        for use in buffer.uses:
+            if isinstance(use.operation, host.SizeOp) and use.operation.is_before_in_block(self.op):
+                return use.operation.result
+        size = self.host.op(host.SizeOp, buffer, to=i64)
+        size.name_hint = f"size_of_{buffer.name_hint}"
+        return size
+
+    def device(self, key: str) -> str:
+        value = self.host.op(host.DeviceOp, to=i64, key=key)
+        value.name_hint = f"device_{key}"
+        return self.name(value)
+
+    def formula(self, expression: str, kind: Any = i64) -> SSAValue:
+        if re.fullmatch(r"-?\d+", expression):
+            return self.host.const(int(expression), kind)
+        if kind != i64 or expression not in self._formulas:
+            operands = [self._values[name] for name in formula.variables(expression)]
+            value = self.host.emit(host.FormulaOp, operands, [kind], text=expression).results[0]
+            if kind != i64:
+                return value
+            self._formulas[expression] = value
+        return self._formulas[expression]
+
+    def forget_erased(self) -> None:
+        self._formulas = {e: v for e, v in self._formulas.items() if v.owner.parent is not None}
+
+    def _example(self, value: SSAValue) -> int | None:
+        if value not in self._examples:
+            owner, found = value.owner, constant(value)
+            example = TYPICAL | (self.read(EXAMPLE) or {})
+            if isinstance(owner, host.FormulaOp):
+                found = self._evaluate(owner.text.data, owner.values)
+            elif isinstance(owner, Block | host.SizeOp):
+                found = example.get(self.label(value if isinstance(owner, Block) else owner.buffer))
+            self._examples[value] = found
+        return self._examples[value]
+
+    def _evaluate(self, expression: str, operands: Iterable[SSAValue]) -> int | None:
+        numbers: list[Any] = [self._example(operand) for operand in operands]
+        names = formula.variables(expression)
+        return (
+            None
+            if None in numbers
+            else formula.evaluate(expression, dict(zip(names, numbers, strict=True)))
+        )
+
+    def fails(self, condition: str) -> bool:
+        """Whether the example is known to break `condition`."""
+        return (
+            self._evaluate(condition, map(self._values.__getitem__, formula.variables(condition)))
+            == 0
+        )
+
+    def decide(self, conditions: Iterable[str]) -> str | None:
+        """Specialises the launch on whether all `conditions` hold, as they do in its example.
+
+        Returns the first that fails there, or None. Either outcome becomes an assumption, so that a
+        call with the other outcome gets code of its own. What the example leaves open is assumed.
+        """
+        conditions = list(dict.fromkeys(conditions))
+        failed = [condition for condition in conditions if self.fails(condition)]
+        if never := [condition for condition in failed if not formula.variables(condition)]:
+            return never[0]
+        conditions = [condition for condition in conditions if formula.variables(condition)]
+        if failed:
+            conditions = [f"not ({' and '.join(conditions)})"]
+        for condition in conditions:
+            if not (value := self.formula(condition)).first_use:
+                self.host.emit(host.AssumeOp, [value])
+        return failed[0] if failed else None
+
+    @property
+    def blocks(self) -> simt.BlocksOp | None:
+        return next((op for op in self.body.ops if isinstance(op, simt.BlocksOp)), None)
+
+    @property
+    def thread_body(self) -> Block:
+        """The code that runs once for each thread of the kernel's own grid."""
+        return blocks.body.block if (blocks := self.blocks) else self.body
+
+    def grid(self, axis: int) -> SSAValue:
+        """The host value of `gridDim` as `thread_body` sees it."""
+        if blocks := self.blocks:
+            extent = blocks.operands[axis]
+            return self.passed_as(extent) if extent.owner is self.body else extent
+        return self.op.operands[axis]
+
+    def detach_grid(self) -> simt.BlocksOp:
+        """Wraps the kernel in `simt.blocks`, after which any number of blocks may be launched."""
+        if (blocks := self.blocks) is None:
+            work = [op for op in body_ops(self.body) if not isinstance(op, mem.AllocaOp)]
+            b = Builder.at_end(self.body)
+            extents = [
+                b.const(constant(extent), i32)
+                if constant(extent := self.op.operands[axis]) is not None
+                else self.add_argument(self.formula(self.name(extent), i32), GEOMETRY[axis])
+                for axis in range(3)
+            ]
+            inner = b.nested()
+            end = inner.emit(simt.EndOp)
+            for op in work:
+                move_before(op, end)
+            created = b.emit(simt.BlocksOp, extents, (), [inner.block])
+            assert isinstance(created, simt.BlocksOp)
+            blocks = created
+            if any(is_shared(op) for op in walk(self.body)):
+                Builder.at_end(inner.block).barrier()  # the next block reuses shared memory
+        return blocks
+
+    def limit_blocks(self, limit: str) -> None:
+        """Launches at most `limit` blocks, and at least one."""
+        self.detach_grid()
+        room = self.name(self.formula(limit))
+        for axis in range(3):
+            extent = self.name(self.op.operands[axis])
+            if extent != "1":
+                self.op.operands[axis] = self.formula(f"max(1, min({extent}, {room}))")
+                room = f"floor({room}, {self.name(self.op.operands[axis])})"
+
+
+def is_shared(op: Operation | Block) -> bool:
+    """Whether `op` declares shared memory."""
+    if isinstance(op, mem.AllocaOp):
+        return op.space.data == "shared"
+    return isinstance(op, mem.DynamicSharedOp)
+
+
+@dataclass(frozen=True)
+class KernelPass(ModulePass):
+    """A pass that treats each kernel, with its host function, by itself."""
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        with deep_recursion():
+            for launch in launches(op):
+                self.run(launch)
+
+    @abstractmethod
+    def run(self, launch: Launch) -> None: ...

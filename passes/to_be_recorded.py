@@ -1,0 +1,232 @@
+"""Chooses between saving and recomputing."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+from itertools import pairwise
+
+from xdsl.dialects import scf
+from xdsl.ir import Block, Operation, OpResult, SSAValue
+
+from adlir.dialects import ad, mem
+from adlir.passes.analysis.memory import Memory
+from adlir.passes.analysis.min_cut import min_cut
+from adlir.passes.simplify import simplify
+from adlir.passes.support.builder import Builder, Renaming, Values
+from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.regions import Loop, add_branch_result, arms, erase, yielded
+from adlir.passes.support.tapes import Recorder, enclosing_loops, saves_of
+from adlir.passes.support.values import (
+    LOOPS,
+    ancestors,
+    constant,
+    home,
+    is_float,
+    is_pointer,
+    is_pure,
+    is_within,
+    number,
+    size_of,
+    walk,
+)
+
+NAME = "to-be-recorded"
+_TRIPS = 32
+"""What a loop is guessed to multiply the size of a tape by."""
+
+
+@dataclass(frozen=True)
+class ToBeRecordedPass(KernelPass):
+    """Save only what the reverse sweep cannot recompute, at the narrowest place.
+
+    Before:  for { %v = load %x[%k];  %e = exp %v;  save %e }  ...  for { restore %e }
+    After:   for { %v = load %x[%k];  %e = exp %v }  ...  for { exp (load %x[%k]) }
+
+    Arithmetic, counters and loads of memory that the kernel never writes can be repeated. Carried
+    values, other loads and what comes from other threads cannot, so a minimum cut between those
+    and the values needed goes on tape. Outside loops a value simply stays in its register.
+    """
+
+    name = NAME
+
+    def run(self, launch: Launch) -> None:
+        simplify(launch)
+        restores = [op for op in walk(launch.body) if type(op) is ad.RestoreOp]
+        if restores:
+            planner = _Planner(launch.body, restores)
+            for restore in restores:
+                erase(restore, planner.fetch(_saved(restore), restore))
+            simplify(launch)
+        _report(launch.body)
+
+
+def _saved(restore: Operation) -> SSAValue:
+    return saves_of(restore.operands[0])[0].operands[1]
+
+
+class _Planner:
+    def __init__(self, body: Block, restores: list[Operation]) -> None:
+        self.memory = Memory(body)
+        self.recorder = Recorder(body)
+        self.open = {op.parent for restore in restores for op in (restore, *ancestors(restore))}
+        """The blocks that hold both sweeps, whose values are still at hand."""
+        self.fetched: dict[tuple[SSAValue, Block | None], SSAValue] = {}
+        needed = [_saved(restore) for restore in restores]
+        self.inputs: dict[SSAValue, list[SSAValue] | None] = {}
+        pending = list(needed)
+        while pending:
+            if (value := pending.pop()) not in self.inputs:
+                self.inputs[value] = self.inputs_of(value)
+                pending += self.inputs[value] or ()
+        self.cut = min_cut(self.inputs, needed, _cost)
+
+    def is_at_hand(self, value: SSAValue) -> bool:
+        return home(value) in self.open
+
+    def is_repeatable(self, op: Operation) -> bool:
+        return is_pure(op) or self.memory.is_constant(op)
+
+    def inputs_of(self, value: SSAValue) -> list[SSAValue] | None:
+        """What it takes to recompute `value`, or None if that cannot or should not be done."""
+        if self.is_at_hand(value) or constant(value) is not None:
+            return []
+        if not isinstance(value, OpResult):
+            progression = _progression(value)
+            return None if progression is None else list(progression[:2])
+        if not enclosing_loops(home(value)) and (is_float(value.type) or not is_pure(value.op)):
+            return None
+        if type(value.op) is scf.IfOp:
+            return self.slice_inputs(value)
+        return list(value.op.operands) if self.is_repeatable(value.op) else None
+
+    def slice_inputs(self, result: OpResult) -> list[SSAValue] | None:
+        """The values from outside a branch that one of its results is computed from."""
+        outside, seen, pending = [], set[SSAValue](), [result]
+        while pending:
+            value = pending.pop()
+            if value in seen:
+                continue
+            seen.add(value)
+            if value is not result and not is_within(value, result.op):
+                outside.append(value)
+            elif isinstance(value, OpResult) and type(value.op) is scf.IfOp:
+                pending += [value.op.operands[0], *yielded(value)]
+            elif isinstance(value, OpResult) and self.is_repeatable(value.op):
+                pending += value.op.operands
+            else:
+                return None
+        return outside
+
+    def fetch(self, value: SSAValue, restore: Operation) -> SSAValue:
+        """`value`, as it was in the iterations that `restore` looks back at."""
+        if self.is_at_hand(value):
+            return value
+        anchor = _mirrored_position(value, restore)
+        key = (value, anchor.parent)
+        if key not in self.fetched:
+            iterations = tuple(restore.operands)[1 : 1 + len(enclosing_loops(home(value)))]
+            inputs = None if value in self.cut else self.inputs[value]
+            renaming = {source: self.fetch(source, restore) for source in inputs or ()}
+            b = Builder.before(anchor)
+            if inputs is not None:
+                found = _recompute(b, value, renaming, iterations)
+            elif iterations:
+                found = self.recorder.record(value, b, iterations)
+            else:
+                found = self.expose(value)
+            self.fetched[key] = found
+        return self.fetched[key]
+
+    def expose(self, value: SSAValue) -> SSAValue:
+        """Passes `value` out of the branches around it."""
+        while not self.is_at_hand(value):
+            branch = home(value).parent_op()
+            assert branch is not None
+            zero = Builder.before(branch).zero(value.type)
+            pair = (value, zero) if home(value) is arms(branch)[0] else (zero, value)
+            value = add_branch_result(branch, *pair)
+        return value
+
+
+def _cost(value: SSAValue) -> int:
+    """A pointer is dear because it hides its index from later passes."""
+    size = 8 * size_of(value.type) if is_pointer(value.type) else size_of(value.type)
+    return size * int(_TRIPS ** len(enclosing_loops(home(value))))
+
+
+def _progression(argument: SSAValue) -> tuple[SSAValue, SSAValue, int] | None:
+    """The start, step and sign of a loop's argument that moves by equal steps."""
+    op = home(argument).parent_op()
+    assert op is not None and type(op) in LOOPS
+    loop = Loop(op)
+    if argument not in loop.carried:
+        return loop.bounds[0], loop.bounds[2], 1
+    index = list(loop.carried).index(argument)
+    step = loop.step_of(index)
+    return (loop.inits[index], *step) if step and not is_within(step[0], op) else None
+
+
+def _mirrored_position(value: SSAValue, restore: Operation) -> Operation:
+    """The operation around `restore`, or itself, in the mirror image of the home of `value`."""
+    holder = home(value).parent_op()
+    assert holder is not None
+    path = [restore, *ancestors(restore)]
+    for inner, outer in pairwise(path):
+        if number(outer, ad.REVERSE, -1) == number(holder, ad.FORWARD):
+            return inner
+    return restore
+
+
+def _recompute(b: Builder, value: SSAValue, renaming: Renaming, iterations: Values) -> SSAValue:
+    if isinstance(value, OpResult):
+        return _copy_slice(b, value, renaming)
+    progression = _progression(value)
+    assert progression is not None
+    start, step = (renaming[part] for part in progression[:2])
+    distance = b.mul(b.mul(b.resize(iterations[-1], step.type), step), progression[2])
+    return b.offset(start, distance) if is_pointer(start.type) else b.add(start, distance)
+
+
+def _copy_slice(b: Builder, value: SSAValue, renaming: Renaming) -> SSAValue:
+    if value not in renaming:
+        assert isinstance(value, OpResult)
+        if type(value.op) is scf.IfOp:
+            then, otherwise = yielded(value)
+            (renaming[value],) = b.at(value.op).branch(
+                _copy_slice(b, value.op.operands[0], renaming),
+                lambda b: [_copy_slice(b, then, dict(renaming))],
+                lambda b: [_copy_slice(b, otherwise, dict(renaming))],
+            )
+        else:
+            for operand in value.op.operands:
+                _copy_slice(b, operand, renaming)
+            b.copy(value.op, renaming)
+    return renaming[value]
+
+
+def _report(body: Block) -> None:
+    ops = walk(body)
+    saved = Counter[int]()
+    for op in ops:
+        if type(op) is ad.SaveOp:
+            loop = next(parent for parent in ancestors(op) if type(parent) in LOOPS)
+            saved[number(loop, ad.FORWARD)] += size_of(op.operands[1].type)
+            remark(op, NAME, f"on tape: {_why_saved(op.operands[1])}")
+    for op in ops:
+        if type(op) is scf.ForOp and ad.REVERSE in op.attributes:
+            size = saved[number(op, ad.REVERSE)]
+            outcome = f"saves {size} bytes an iteration" if size else "needs no tape of its own"
+            remark(op, NAME, f"this loop {outcome}")
+
+
+def _why_saved(value: SSAValue) -> str:
+    if not isinstance(value, OpResult):
+        return "a value that the loop overwrites"
+    if type(value.op) in LOOPS:
+        return "a result of this loop, which the loop around it would have to run again"
+    if isinstance(value.op, mem.Access):
+        return "a value read from memory that the kernel also writes"
+    if value.op.regions or is_pure(value.op):
+        return "a value that is no larger than what it is computed from, which is lost"
+    return "a value from other threads"
