@@ -142,6 +142,7 @@ class Activity:
                 self._edge(loop.inits[k], carried)
                 self._edge(loop.nexts[k], carried)
                 self._edge(carried, op.results[k])
+                self._edge(op.results[k], carried)  # so that the result's state speaks for both
         elif op.results:
             for operand in _carriers(op):
                 self._edge(operand, op.results[0])

@@ -198,9 +198,10 @@ class Memory:
 
     def is_constant(self, load: Operation) -> bool:
         """Whether `load` reads memory that nothing in the kernel writes."""
+        if type(load) is not mem.LoadOp or "volatile" in load.properties:
+            return False
         targets = self.targets(load.operands[0])
-        is_plain = type(load) is mem.LoadOp and "volatile" not in load.properties
-        return is_plain and bool(targets) and self.written.isdisjoint(targets)
+        return bool(targets) and self.written.isdisjoint(targets)
 
     def footprint(self, op: Operation, root: SSAValue) -> tuple[Offsets, int]:
         """The offsets and size of an access.

@@ -104,6 +104,7 @@ class Builder:
     def emit(
         self,
         kind: type[IRDLOperation],
+        /,
         operands: Values = (),
         results: Sequence[Attribute] = (),
         blocks: Sequence[Block] = (),
@@ -121,7 +122,7 @@ class Builder:
         return self.insert(op)
 
     def op(
-        self, kind: Any, *operands: Operand, to: Attribute | None = None, **properties: Any
+        self, kind: Any, /, *operands: Operand, to: Attribute | None = None, **properties: Any
     ) -> SSAValue:
         """One result, of type `to` or else the first operand's. Numbers take that operand's type."""
         first = next((v.type for v in operands if isinstance(v, SSAValue)), to)

@@ -1,0 +1,24 @@
+import os
+
+import pytest
+from support import Device, has_gpu
+
+
+@pytest.fixture(scope="session", autouse=True)
+def environment(tmp_path_factory):
+    """A cache of our own, the verifier after every pass, and the checking mode for every launch."""
+    base = tmp_path_factory.getbasetemp()
+    cache = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("ADLIR_CACHE_DIR", str(cache))
+        patch.setenv("ADLIR_DEBUG", "1")
+        patch.setenv("ADLIR_CHECK", "1")
+        patch.delenv("ADLIR_DISABLE", raising=False)
+        yield
+
+
+@pytest.fixture(params=["cpu", "gpu"])
+def device(request):
+    if request.param == "gpu" and not has_gpu():
+        pytest.skip("no GPU")
+    return Device(request.param)
