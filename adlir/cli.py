@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import argparse
-import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from adlir import __version__, report
 from adlir.gradient import vjp
@@ -59,20 +57,13 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _text(module: Any) -> str:
-    from xdsl.printer import Printer
-
-    Printer(stream := io.StringIO(), print_debuginfo=True).print_op(module)
-    return stream.getvalue()
-
-
 def _output(options: argparse.Namespace) -> str:
     flags = [*(f"-D{macro}" for macro in options.D), *(f"-I{path}" for path in options.I)]
     kernel = load(options.file, flags)[options.entry]
     entry = kernel._entry
     if options.command == "import":
-        with entry.compiling() as (_, module):
-            return _text(module)
+        with entry.compiling() as (compiler, module):
+            return str(compiler.to_text(module))
     geometry = entry.signature.geometry(options.grid, options.block, 0)
     derivative = vjp(kernel, options.wrt, options.of, disable=options.disable)._derivative
     job = Job(NO_CODE, geometry[3:6], derivative)
@@ -83,7 +74,7 @@ def _output(options: argparse.Namespace) -> str:
             return f"{report.explain(remarks, entry.source)}\n\n{caveat}"
         module = compiler.optimise(module, job, geometry[:3], {})
         if options.emit == "mlir":
-            return _text(module)
+            return str(compiler.to_text(module))
         code = compiler.emit(module, DEFAULT_GPU)
         return str(
             code.text if options.emit == "llvm" else compiler.machine_code(code, DEFAULT_GPU)

@@ -19,7 +19,7 @@ from adlir.backends import native, ptx
 from adlir.dialects import host
 from adlir.errors import AdlirError, Place
 from adlir.frontend.llvm.kernel import import_kernel
-from adlir.frontend.mlir import parse_mlir
+from adlir.frontend.mlir import parse_mlir, print_mlir
 from adlir.frontend.source import Source
 from adlir.job import NO_CODE, Job
 from adlir.passes.analysis.activity import Request
@@ -64,6 +64,10 @@ def read_mlir(source: Source) -> ModuleOp:
     module = parse_mlir(source.text, source.name)
     PASSES["import-upstream"]().apply(Context(), module)
     return module
+
+
+def to_text(module: ModuleOp) -> str:
+    return print_mlir(module, print_debuginfo=True)
 
 
 def import_entry(source: Source, entry: str, llvm: str) -> ModuleOp:

@@ -150,7 +150,7 @@ class Gradient:
         if seed.shape != output.shape or seed.nbytes != output.nbytes:
             found, wanted = (f"{a.dtype}{list(a.shape)}" for a in (seed, output))
             raise signature.error(f"{what} is {found}, and '{slot.name}' is {wanted}")
-        # The kernel may use vector accesses on its array, and a gradient has zeros in integer fields.
+        # The kernel may use vector accesses on its array; a gradient has zeros in integer fields.
         is_misaligned = seed.address % 16 and not output.address % 8 and seed.device != CPU
         has_integers = seed.dtype.names and any(k.kind != "f" for _, k in dtypes.leaves(seed.dtype))
         return _sum([seed]) if is_misaligned or has_integers else seed

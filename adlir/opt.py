@@ -14,9 +14,10 @@ from xdsl.xdsl_opt_main import xDSLOptMain
 from adlir import __version__, compiler
 from adlir.dialects import host
 from adlir.errors import AdlirError, Place
-from adlir.frontend.mlir import parse_mlir
+from adlir.frontend.mlir import parse_mlir, print_mlir
 from adlir.frontend.source import Source, decode
 from adlir.job import DEFAULT_GPU
+from adlir.passes.registry import PASSES
 from adlir.terminal import run_command
 from adlir.universe import UNIVERSE
 
@@ -73,12 +74,22 @@ class AdlirOpt(xDSLOptMain):
             return None
 
     def apply_passes(self, prog: ModuleOp) -> None:
+        """Any of our passes may come first, so upstream kernels are imported for it."""
         try:
+            if self.pipeline.passes and self.pipeline.passes[0].name in PASSES:
+                PASSES["import-upstream"]().apply(self.ctx, prog)
             super().apply_passes(prog)
         except AdlirError as refusal:
             if self.args.verify_diagnostics:
                 raise DiagnosticException(str(refusal)) from None
             raise
+
+    def output_resulting_program(self, prog: ModuleOp) -> str:
+        if self.args.target != "mlir" or not self.args.print_debuginfo:
+            return super().output_resulting_program(prog)
+        return print_mlir(
+            prog, print_debuginfo=True, print_generic_format=self.args.print_op_generic
+        )
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -146,6 +146,7 @@ class _Coarsener:
         thread = b.rem(first, width)
 
         def impersonate(b: Builder, k: SSAValue | int) -> Renaming:
+            new: dict[type[Operation], SSAValue]
             new = {gpu.ThreadIdOp: b.add(thread, k), gpu.BlockIdOp: block, gpu.GridDimOp: grid}
             return {op.results[0]: b.resize(new[type(op)], INDEX) for op in ids if axis(op) == 0}
 

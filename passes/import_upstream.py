@@ -207,9 +207,9 @@ class _Importer:
             if callee is None or callee in self.calling or not callee.regions[0].blocks:
                 raise refusal(op, f"'{op.callee.string_value()}' is recursive or has no definition")
             self.calling.append(callee)
-            results = self.block(b, self.only_block(callee), {}, operands)
+            returned = self.block(b, self.only_block(callee), {}, operands)
             self.calling.pop()
-            return results
+            return returned
         if type(op) is gpu.GlobalIdOp:
             ids = [b.resize(b.id(kind, axis(op)), INDEX) for kind in ID_OPS]
             return [b.add(b.mul(ids[1], ids[2]), ids[0])]

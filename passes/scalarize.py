@@ -150,7 +150,7 @@ def _cost(block: Block) -> int:
 
 
 def _fixed_accesses(pointer: SSAValue, offset: int = 0) -> dict[Operation, int] | None:
-    """The offset of each access through `pointer`. None if one is unknown or the pointer escapes."""
+    """The offset of each access through `pointer`. None if one is unknown or it escapes."""
     found: dict[Operation, int] = {}
     for use in pointer.uses:
         op = use.operation

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -66,7 +67,7 @@ def _saved(restore: Operation) -> SSAValue:
 
 
 class _Planner:
-    def __init__(self, body: Block, restores: list[Operation]) -> None:
+    def __init__(self, body: Block, restores: Sequence[Operation]) -> None:
         self.memory = Memory(body)
         self.recorder = Recorder(body)
         self.open = {op.parent for restore in restores for op in (restore, *ancestors(restore))}
@@ -102,7 +103,7 @@ class _Planner:
 
     def slice_inputs(self, result: OpResult) -> list[SSAValue] | None:
         """The values from outside a branch that one of its results is computed from."""
-        outside, seen, pending = [], set[SSAValue](), [result]
+        outside, seen, pending = [], set[SSAValue](), list[SSAValue]([result])
         while pending:
             value = pending.pop()
             if value in seen:

@@ -27,8 +27,8 @@ _FLAGS = """
     -w -Wno-register -Wno-c++11-narrowing -ferror-limit=1 -fno-caret-diagnostics
     -fno-color-diagnostics -MMD -MF dependencies -MT target
 """.split()  # noqa: SIM905
-_LIBRARIES = ("libcxx/include", "libcxxabi/include", "include")
-_LIBRARIES += tuple(
+_LIBRARIES = ["libcxx/include", "libcxxabi/include", "include"]
+_LIBRARIES += (
     f"libc/include/{name}"
     for name in ("x86_64-linux-musl", "generic-musl", "x86-linux-any", "any-linux-any")
 )

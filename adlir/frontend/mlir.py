@@ -1,7 +1,8 @@
-"""Reads MLIR text, with the custom syntax of the `gpu` operations that xDSL has only generically."""
+"""Reads and writes MLIR text, with the custom syntax of `gpu` operations that xDSL lacks."""
 
 from __future__ import annotations
 
+import io
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
@@ -14,6 +15,7 @@ from xdsl.dialects import arith, func, gpu, math, memref, scf
 from xdsl.dialects.builtin import Builtin, MemRefType, ModuleOp, StringAttr, UnknownLoc, i1
 from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.parser import Parser
+from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 
 from adlir.dialects import FORMAT, ad, host, mem, simt
@@ -23,8 +25,8 @@ from adlir.passes.support.launch import SLOTS
 from adlir.passes.support.values import ID_OPS, location, number, to_attribute
 from adlir.passes.support.verification import verify
 
-DIALECTS = (Builtin, arith.Arith, func.Func, gpu.GPU, math.Math, memref.MemRef, scf.Scf)
-DIALECTS += (mem.Mem, simt.Simt, ad.Ad, host.Host)
+DIALECTS = [Builtin, arith.Arith, func.Func, gpu.GPU, math.Math, memref.MemRef, scf.Scf]
+DIALECTS += [mem.Mem, simt.Simt, ad.Ad, host.Host]
 _SPACES = {"global": "1", "workgroup": "3", "private": "5"}
 
 
@@ -59,6 +61,21 @@ def parse_mlir(text: str, name: str, ctx: Context | None = None) -> ModuleOp:
         )
     verify(module)
     return module
+
+
+def print_mlir(module: ModuleOp, **style: bool) -> str:
+    """`style` holds options of xDSL's printer."""
+    _Printer(stream := io.StringIO(), **style).print_op(module)
+    return f"{stream.getvalue()}\n"
+
+
+class _Printer(Printer):
+    def print_operation_type(self, op: Operation) -> None:
+        """xDSL would put the location of an `scf.while` before its regions, and reject that."""
+        if type(op) is scf.WhileOp and not self.print_generic_format:
+            self.print_function_type(op.operand_types, op.result_types)
+        else:
+            super().print_operation_type(op)
 
 
 def _place(name: str, text: str, position: int) -> Place:

@@ -53,7 +53,8 @@ class Call:
                 runs.append([])
             runs[-1].append(span)
             reach = max(reach, span[1])
-        same, partial = [], []
+        same: list[tuple[str, ...]] = []
+        partial: list[tuple[str, ...]] = []
         for run in runs:
             names = {name for *_, name in run}
             if len(run) > 1 and not names.isdisjoint(changing):
@@ -135,7 +136,7 @@ class Signature:
             raise self.error(f"{what} is not contiguous in C order", "pass a contiguous copy")
         if array.nbytes % layout.size:
             raise self.error(
-                f"{what} has {array.nbytes} bytes, which is no whole number of {layout.size}-byte elements"
+                f"{what} has {array.nbytes} bytes, which is no multiple of {layout.size}"
             )
         if array.address % slot.align and array.nbytes:
             raise self.error(f"{what} is not aligned to {slot.align} bytes", "pass a copy")

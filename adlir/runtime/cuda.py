@@ -79,7 +79,7 @@ class CudaRunner(Runner):
         if static + dynamic > _DEFAULT_SHARED:
             most = _attributes(self.device)["MaxSharedMemoryPerBlockOptin"]
             if static + dynamic > most:
-                cause = f"a block needs {static + dynamic} bytes of shared memory, and this GPU has {most}"
+                cause = f"a block needs {static + dynamic} bytes of shared memory, of {most}"
                 raise AdlirError(cause, self.place, "a gradient needs twice the kernel's own")
             self.cuda.driver.funcSetAttribute(function.ptr, _MAX_DYNAMIC_SHARED, most - static)
         arguments = tuple(

@@ -65,7 +65,7 @@ class Program:
         self._relevant = sorted(r for r in used if r < len(self.inputs))
 
     def plan(self, numbers: Sequence[int], device: int, ask: Callable[[str], int]) -> Plan | None:
-        """None if the call breaks an assumption. `numbers` has integer inputs and buffers' sizes."""
+        """None if the call breaks an assumption. For a buffer, `numbers` has its size."""
         key = (device, *(numbers[register] for register in self._relevant))
         try:
             return self._plans[key]

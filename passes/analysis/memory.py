@@ -27,7 +27,7 @@ ROOTS = (mem.AllocaOp, mem.DynamicSharedOp, mem.TableOp)
 
 
 class Offsets(NamedTuple):
-    """The byte offsets `start + k * period + j * grain` for any `k`, where `j * grain <= spread`."""
+    """The offsets `start + k * period + j * grain` for any `k`, where `j * grain <= spread`."""
 
     start: int = 0
     period: int = 0
@@ -109,6 +109,10 @@ def space_of(root: SSAValue) -> str:
     return "table" if type(root.owner) is mem.TableOp else "local"
 
 
+def declared_size(op: Operation) -> int:
+    return len(op.contents) if isinstance(op, mem.TableOp) else number(op, "size")
+
+
 def reads(op: Operation) -> bool:
     """Whether an access gives a value that it finds in memory."""
     return bool(op.results)
@@ -124,7 +128,7 @@ class Memory:
     def __init__(self, body: Block) -> None:
         self._targets: dict[SSAValue, Targets] = defaultdict(dict)
         ops = walk(body)
-        self.accesses = [op for op in ops if isinstance(op, mem.Access)]
+        self.accesses: list[Operation] = [op for op in ops if isinstance(op, mem.Access)]
         self._solve(body, ops)
         self.by_root: dict[SSAValue, list[Operation]] = defaultdict(list)
         for op in self.accesses:

@@ -26,6 +26,7 @@ def min_cut(
         room[tail][head] = capacity
         room[head].setdefault(tail, 0)
 
+    head: Hashable
     for node, predecessors in inputs.items():
         connect((node, 0), (node, 1), cost(node))
         for head in ["end"] if predecessors is None else [(p, 0) for p in predecessors]:

@@ -110,7 +110,7 @@ class Uniformity:
 
 
 def is_natural(value: SSAValue, depth: int = 6) -> bool:
-    """Whether `value` is a sum of products of thread indices and constants that are not negative."""
+    """Whether `value` is a sum of products of thread indices and positive constants."""
     if constant(value) is not None:
         return bool(constant(value) >= 0)
     op = producer(

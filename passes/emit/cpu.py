@@ -13,7 +13,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from adlir.dialects import mem, simt
-from adlir.passes.analysis.memory import space_of
+from adlir.passes.analysis.memory import declared_size, space_of
 from adlir.passes.emit.llvm import Emitter, Unit, llvm_type, padded, replace_by_code, symbol
 from adlir.passes.rules.shuffle_rule import source_lane
 from adlir.passes.support.builder import Builder
@@ -40,10 +40,11 @@ _WAITS: dict[type[Operation], int] = {
     **{simt.WarpBarrierOp: 2, simt.BallotOp: 3, simt.ShuffleOp: 4, simt.ActiveMaskOp: 5},
 }
 _READ, _WRITE, _ATOMIC = range(3)
+_USES: dict[type[Operation], int] = {mem.LoadOp: _READ, mem.StoreOp: _WRITE}
 _SHARED_FIELD, _RESULT_FIELD = 48, 56
 
-_OURS = ("exp10", "erfcx", "erfinv", "erfcinv", "normcdf", "normcdfinv", "sinpi", "cospi")
-_OURS += ("rsqrt", "rcbrt", "powi", "fdivide")
+_OURS = {"exp10", "erfcx", "erfinv", "erfcinv", "normcdf", "normcdfinv", "sinpi", "cospi"}
+_OURS |= {"rsqrt", "rcbrt", "powi", "fdivide"}
 """Functions that C's library lacks. The runtime has them in double precision."""
 
 
@@ -167,10 +168,7 @@ class CpuEmitter(Emitter):
             )
         else:
             assert isinstance(root.owner, Operation)
-            is_table = isinstance(root.owner, mem.TableOp)
-            size = str(
-                len(root.owner.contents) if is_table else padded(number(root.owner, "size"), 4)
-            )
+            size = str(padded(declared_size(root.owner), 4))
         here, base = (
             self.value(f"ptrtoint {self.typed(p)} to i64") for p in (op.operands[0], root)
         )
@@ -203,7 +201,7 @@ class CpuEmitter(Emitter):
         self.fail_unless(self.any_of(list(inside.values())), site, "adlir_out_of_bounds")
         watched = [inside[r] for r in roots if r in self.memory.written and space_of(r) != "local"]
         if self.check and watched:
-            how = {mem.LoadOp: _READ, mem.StoreOp: _WRITE}.get(type(op), _ATOMIC)
+            how = _USES.get(type(op), _ATOMIC)
             stored = self.word(op.operands[1]) if how == _WRITE else "0"
             size = self.value(
                 f"select i1 {self.any_of(watched)}, i32 {size_of(accessed_type(op))}, i32 0"

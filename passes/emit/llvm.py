@@ -316,9 +316,8 @@ class Emitter(ABC):
 
     def table(self, contents: bytes) -> str:
         name, escaped = f"@{self.fresh('table')}", "".join(f"\\{byte:02X}" for byte in contents)
-        self.unit.declarations[name] = (
-            f'{name} = internal {self.GLOBAL_SPACE} constant [{len(contents)} x i8] c"{escaped}", align 16'
-        )
+        value = f'[{len(contents)} x i8] c"{escaped}", align 16'
+        self.unit.declarations[name] = f"{name} = internal {self.GLOBAL_SPACE} constant {value}"
         return self.generic(name, self.GLOBAL_SPACE)
 
     def generic(self, pointer: str, space: str) -> str:

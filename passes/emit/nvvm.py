@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects import gpu
+from xdsl.dialects import arith, gpu
 from xdsl.dialects.builtin import ModuleOp, f32, i32
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from adlir.dialects import mem, simt
 from adlir.passes.emit.llvm import Emitter, llvm_type, padded, replace_by_code, symbol
-from adlir.passes.support.builder import Builder
+from adlir.passes.support.builder import DERIVED, Builder
 from adlir.passes.support.launch import is_shared
 from adlir.passes.support.regions import erase
 from adlir.passes.support.values import (
@@ -29,7 +29,7 @@ from adlir.passes.support.values import (
 
 STATIC_SHARED_LIMIT = 48 * 1024
 _SHARED = "addrspace(3)"
-_REGISTERS = {
+_REGISTERS: dict[type[Operation], str] = {
     gpu.ThreadIdOp: "tid",
     gpu.BlockIdOp: "ctaid",
     gpu.BlockDimOp: "ntid",
@@ -115,6 +115,12 @@ class NvvmEmitter(Emitter):
             f"{name} = internal {_SHARED} global [{size} x i8] undef, align 16"
         )
         return self.generic(name, _SHARED)
+
+    def arithmetic(self, op: Operation) -> str:
+        """A derivative's own float32 division is good to two ulps, at a third of the cost."""
+        if type(op) is arith.DivfOp and op.results[0].type == f32 and op.fastmath == DERIVED:
+            return self.call("float", "llvm.nvvm.div.full", *map(self.typed, op.operands))
+        return super().arithmetic(op)
 
     def library(self, op: Operation, name: str) -> str:
         function = f"__nv_{name}{'f' if op.operands[0].type == f32 else ''}"

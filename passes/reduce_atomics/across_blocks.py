@@ -21,7 +21,7 @@ WAVES = 8
 
 
 def only_accumulated(memory: Memory) -> dict[SSAValue, list[Operation]]:
-    """The global buffers that the kernel only adds to, with the additions that are to them alone."""
+    """The global buffers that the kernel only adds to, with the additions to them alone."""
     return {
         root: [op for op in accesses if memory.only_root(op.operands[0])]
         for root, accesses in memory.by_root.items()

@@ -42,7 +42,7 @@ class Selection:
         selected = set(self.accesses)
         for op in walk(launch.body):
             if isinstance(op, mem.Access):
-                results = op.results if op in selected and not writes(op) else ()
+                results = list(op.results) if op in selected and not writes(op) else []
             else:
                 results = [
                     result

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from adlir.dialects import host, mem
 from adlir.dialects.signature import SCALAR_BYTES, SEED, Slot
 from adlir.passes.analysis.activity import Request
-from adlir.passes.analysis.memory import space_of
+from adlir.passes.analysis.memory import declared_size, space_of
 from adlir.passes.reverse_diff.selection import Selection
 from adlir.passes.support.builder import Builder, Operand
 from adlir.passes.support.launch import Launch
@@ -19,7 +19,6 @@ from adlir.passes.support.values import (
     accessed_type,
     home,
     is_pointer,
-    number,
     text,
     walk,
 )
@@ -125,7 +124,7 @@ class Shadows:
                 launch.op.operands[6] = launch.formula(f"2 * {room}", i32)
                 twin = b.at(op).op(mem.DynamicSharedOp, size, to=mem.ptr, label=label)
             else:
-                size = len(op.contents) if isinstance(op, mem.TableOp) else number(op, "size")
+                size = declared_size(op)
                 twin = b.at(op).alloca(
                     "shared" if space_of(root) == "shared" else "local", size, label
                 )
@@ -150,11 +149,7 @@ class Shadows:
             self._shadows[pointer] = Builder.at_start(self.launch.body).zero(mem.ptr)
         elif type(op) in LOOPS:
             loop = Loop(op)
-            k = (
-                [*op.results].index(pointer)
-                if pointer in op.results
-                else [*loop.carried].index(pointer)
-            )
+            k = pointer.index if isinstance(pointer, OpResult) else loop.carried.index(pointer)
             twin = loop.carry(self.of(loop.inits[k]))
             self._shadows[loop.carried[k]] = loop.carried[twin]
             self._shadows[op.results[k]] = op.results[twin]

@@ -165,7 +165,7 @@ class Sweep:
         own = [k for k, carried in enumerate(loop.carried) if carried in selected]
         outer = [value for value in captured(loop.op) if value in selected]
         ends = [*(loop.op.results[k] for k in own), *outer]
-        inits = [adjoints.pop(value, None) or b.zero(value.type) for value in ends]
+        inits = [adjoints.pop(v) if v in adjoints else b.zero(v.type) for v in ends]
         number = self.number(loop.op)
         if loop.is_counted:
             counted = b.op(ad.TripsOp, *(self.primal(b, bound) for bound in loop.bounds), to=i64)

@@ -154,12 +154,11 @@ class _Rewriter:
         if type(op) is mem.LoadOp and last and accessed_type(last) == kind:
             self.replace(op, last.results[0] if last.results else last.operands[1])
             return
-        if type(op) is mem.StoreOp and (last := unread.pop(pointer, None)):
-            if accessed_type(last) == kind:
-                del contents[pointer]
-                self.replace(last)
         if type(op) is not mem.StoreOp:
             self.forget(unread, op)
+        elif (last := unread.pop(pointer, None)) and accessed_type(last) == kind:
+            del contents[pointer]
+            self.replace(last)
         if writes(op):
             self.forget(contents, op)
             for stale in unread.keys() - contents.keys():

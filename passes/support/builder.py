@@ -40,6 +40,8 @@ Arm = Callable[["Builder"], Values | None]
 Renaming = dict[SSAValue, SSAValue]
 
 CONTRACT = arith.FastMathFlagsAttr([arith.FastMathFlag.ALLOW_CONTRACT])
+DERIVED = arith.FastMathFlagsAttr([*CONTRACT.data, arith.FastMathFlag.ALLOW_RECIP])
+"""On arithmetic that we add. No branch of the kernel depends on how that rounds."""
 INDEX = IndexType()
 
 
@@ -124,7 +126,7 @@ class Builder:
     def op(
         self, kind: Any, /, *operands: Operand, to: Attribute | None = None, **properties: Any
     ) -> SSAValue:
-        """One result, of type `to` or else the first operand's. Numbers take that operand's type."""
+        """One result, of type `to` or else the first operand's. Numbers take that one's type."""
         first = next((v.type for v in operands if isinstance(v, SSAValue)), to)
         assert first is not None
         values = [self.value(operand, first) for operand in operands]
@@ -146,7 +148,7 @@ class Builder:
         typed = x if isinstance(x, SSAValue) else y
         assert isinstance(typed, SSAValue)
         return (
-            self.op(real, x, y, fastmath=CONTRACT)
+            self.op(real, x, y, fastmath=DERIVED)
             if is_float(typed.type)
             else self.op(integer, x, y)
         )

@@ -46,7 +46,7 @@ class CopyOp(IRDLOperation):
 
 
 def split_copies(body: Block, layouts: dict[SSAValue, Layout]) -> None:
-    pending = [op for op in walk(body) if type(op) is CopyOp]
+    pending: list[Operation] = [op for op in walk(body) if type(op) is CopyOp]
     while pending:  # a copy may move the pointer that another one goes through
         memory = Memory(body)
         ready = [
@@ -70,9 +70,9 @@ def _layout_at(memory: Memory, layouts: dict[SSAValue, Layout], *pointers: SSAVa
         for root, offsets in memory.targets(pointer).items():
             if (layout := layouts.get(root)) is None:
                 continue
-            if layout.only_scalar and len(layout.fields) == 1:
-                if layout.fields[0].length * SCALAR_BYTES[layout.only_scalar] == layout.size:
-                    layout = Layout.of(layout.only_scalar)
+            scalar = layout.only_scalar
+            if scalar and layout.fields[0].length * SCALAR_BYTES[scalar] == layout.size:
+                layout = Layout.of(scalar)
             if offsets.period % layout.size == 0:
                 turned = (((at - offsets.start) % layout.size, s) for at, s in layout.scalars())
                 found.append(Layout.from_scalars(layout.size, sorted(turned)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
 import llvmlite.binding as llvm
 from xdsl.dialects import gpu
@@ -10,6 +11,7 @@ from xdsl.dialects.builtin import ModuleOp, i8
 from xdsl.ir import SSAValue
 
 from adlir.backends.optimize import nvptx_machine
+from adlir.dialects import mem
 from adlir.dialects.signature import Slot
 from adlir.errors import AdlirError, Place
 from adlir.frontend.clang import ENTRY
@@ -20,10 +22,10 @@ from adlir.frontend.llvm.flow_graph import build_graph
 from adlir.frontend.llvm.instructions import Lowering, Variables
 from adlir.frontend.llvm.structure import structure
 from adlir.frontend.llvm.syntax import Instruction, ModuleText, Parser, Type, Unsupported, unescape
-from adlir.passes.analysis.memory import Memory, space_of, writes
+from adlir.passes.analysis.memory import Memory, writes
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.launch import SLOTS, identifier, module_of
-from adlir.passes.support.values import bits, location, refusal, text, to_attribute, type_of
+from adlir.passes.support.values import bits, location, refusal, to_attribute, type_of
 
 MAX_INSTRUCTIONS = 300_000
 """After inlining, and before any of them is simplified away."""
@@ -119,9 +121,11 @@ def _import(module: ModuleText, symbol: str, entry: str, place: Place, file: str
     b.insert(gpu.ReturnOp([]))
     split_copies(body, buffers.layouts)
     for root, accesses in Memory(body).by_root.items():
-        for op in filter(writes, accesses if space_of(root) == "table" else ()):
-            cause = f"writing to the variable '{text(root.owner, 'label')}' is not supported"
-            raise refusal(op, cause, "pass it to the kernel as a parameter")
+        if isinstance(table := root.owner, mem.TableOp) and any(map(writes, accesses)):
+            cause = f"writing to the variable '{table.label.data}' is not supported"
+            raise refusal(
+                next(filter(writes, accesses)), cause, "pass it to the kernel as a parameter"
+            )
     return module_of(kernel)
 
 
@@ -146,7 +150,7 @@ def _parameter(
     buffers: Buffers,
     by_value: Type | None,
     parts: list[Slot],
-    arguments: dict[Slot, SSAValue],
+    arguments: Mapping[Slot, SSAValue],
 ) -> SSAValue:
     if by_value is None:
         return arguments[parts[0]]

@@ -136,7 +136,7 @@ class Footprint:
         return path.is_counted and self.known.issuperset(path.counters)
 
     def prove_covered(self, firsts: Sequence[Operation], size: str) -> bool:
-        """Whether these accesses, one for each place, touch all `size` bytes of a private buffer."""
+        """Whether these accesses, one a place, touch all `size` bytes of a private buffer."""
         paths = [self.paths[op] for op in firsts]
         if not all(path.is_exact and set(path.ranges.facts) == set(self.facts) for path in paths):
             return False

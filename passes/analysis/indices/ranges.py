@@ -157,7 +157,7 @@ class Path:
         form, bound = slack.varying * sign, slack.base * -sign
         if len(form.digits) == 1 and (scale := (leading * sign).number):
             rounded = bound + (scale - 1) * (sign > 0)
-            form, bound = Form.of(*form.digits), self.ranges.floor(rounded, Poly(scale))
+            form, bound = Form.of(next(iter(form.digits))), self.ranges.floor(rounded, Poly(scale))
         return Fact(form, bound, sign > 0)
 
     def add_condition(self, condition: SSAValue, truth: bool) -> None:
