@@ -22,3 +22,29 @@ def device(request):
     if request.param == "gpu" and not has_gpu():
         pytest.skip("no GPU")
     return Device(request.param)
+
+
+@pytest.fixture
+def cpu():
+    return Device("cpu")
+
+
+@pytest.fixture
+def builds(monkeypatch):
+    """The job of each program that the compiler builds from now on."""
+    from adlir import compiler
+
+    jobs, build = [], compiler.build
+
+    def counting(module, job, *rest):
+        jobs.append(job)
+        return build(module, job, *rest)
+
+    monkeypatch.setattr(compiler, "build", counting)
+    return jobs
+
+
+@pytest.fixture
+def empty_cache(monkeypatch, tmp_path):
+    monkeypatch.setenv("ADLIR_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"

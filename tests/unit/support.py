@@ -1,10 +1,23 @@
 """Runs kernels on either device from NumPy data, and differentiates them by finite differences."""
 
+import os
+import re
+import subprocess
+import sys
 from functools import cache
+from pathlib import Path
 
 import numpy as np
+import pytest
 
 import adlir
+
+SQUARE = """\
+__global__ void k(const double* x, double* out, int n) {
+    int i = threadIdx.x + blockIdx.x * blockDim.x;
+    if (i < n) out[i] = x[i] * x[i];
+}
+"""
 
 
 @cache
@@ -21,6 +34,42 @@ def kernel(source, name="k", options=()):
     return adlir.compile(source, options)[name]
 
 
+def wrap(parameters, body, before=""):
+    """The source of a kernel `k`, where `t` is the thread's index in its block and `i` overall."""
+    indices = "int t = threadIdx.x, i = t + blockIdx.x * blockDim.x;"
+    return f"{before}\n__global__ void k({parameters}) {{\n{indices}\n{body}\n}}\n"
+
+
+def kernel_of(parameters, body, before=""):
+    return kernel(wrap(parameters, body, before))
+
+
+def marked_line(source):
+    """The number of the line that has the comment `// here`."""
+    return source[: source.index("// here")].count("\n") + 1
+
+
+def refusal(cause, place=None):
+    """Expects an AdlirError whose first line starts with `place` and has the pattern `cause`."""
+    start = rf"\A{re.escape(place)}:(\d+:)? " if place else r"\A"
+    return pytest.raises(adlir.AdlirError, match=rf"{start}.*({cause})")
+
+
+def run_python(*arguments, **environment):
+    """Another interpreter, which finds this adlir whether or not it is installed."""
+    paths = [str(Path(adlir.__file__).parents[1]), os.environ.get("PYTHONPATH", "")]
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, paths))} | environment
+    command = [sys.executable, *map(str, arguments)]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=120)
+
+
+def assert_close(found, wanted, tolerance=None):
+    """Up to rounding in the type of `found`, or to `tolerance`. A NaN is never close."""
+    found = np.asarray(found)
+    tolerance = tolerance or (2e-5 if found.dtype == np.float32 else 1e-11)
+    np.testing.assert_allclose(found, wanted, rtol=tolerance, atol=tolerance, equal_nan=False)
+
+
 def random(shape, low=-1.0, high=1.0, dtype=np.float64, seed=0):
     return np.random.default_rng(seed).uniform(low, high, shape).astype(dtype)
 
@@ -33,7 +82,10 @@ class Device:
 
     def put(self, values):
         copies = {id(v): self._copy(v) for v in values.values() if isinstance(v, np.ndarray)}
-        return {name: copies.get(id(v), v) for name, v in values.items()}
+        return {
+            name: self.put(v) if isinstance(v, dict) else copies.get(id(v), v)
+            for name, v in values.items()
+        }
 
     def _copy(self, array):
         if self.name == "cpu":
@@ -91,3 +143,18 @@ def kernel_differences(f, grid, block, args, name, seeds, shared_mem=0):
         return sum(np.sum(seed * after[k]) for k, seed in seeds.items())
 
     return differences(loss, args[name])
+
+
+def assert_matches_differences(device, f, grid, block, args, wrt, seeds, **options):
+    grads = device.gradient(f, grid, block, args, wrt, seeds, **options)
+    for name in wrt:
+        wanted = kernel_differences(f, grid, block, args, name, seeds, options.get("shared_mem", 0))
+        assert np.any(wanted), f"the outputs do not depend on {name}"
+        assert_close(grads[name], wanted, 1e-6)
+
+
+def assert_squares(device, f, n=5):
+    """`f` has the parameters of SQUARE, and its gradient."""
+    x, seed = random(n), random(n, seed=1)
+    args = {"x": x, "out": np.zeros(n), "n": n}
+    assert_close(device.gradient(f, -(-n // 32), 32, args, "x", {"out": seed})["x"], 2 * x * seed)
