@@ -1,0 +1,64 @@
+"""The disk cache saves work, and never changes a result."""
+
+import numpy as np
+import pytest
+from support import SQUARE, assert_squares, kernel, run_python, wrap
+
+import adlir
+
+pytestmark = pytest.mark.usefixtures("empty_cache")
+
+
+def test_second_process_imports_no_xdsl(device, tmp_path):
+    (path := tmp_path / "k.cu").write_text(SQUARE)
+    script = f"""
+import sys, adlir, {"cupy" if device.name == "gpu" else "numpy"} as xp
+f, x, out = adlir.load(sys.argv[1])["k"], xp.arange(3.0), xp.zeros(3)
+f(1, 4, (x, out, 3))
+dx = adlir.vjp(f)(1, 4, (x, out, 3), seeds={{"out": xp.ones(3)}})["x"]
+print(out.tolist(), dx.tolist(), "xdsl" in sys.modules)"""
+    for imports in (True, False):
+        run = run_python("-c", script, path)
+        assert run.stdout == f"[0.0, 1.0, 4.0] [0.0, 2.0, 4.0] {imports}\n", run.stderr
+
+
+def test_second_load_builds_nothing(cpu, builds):
+    for _ in range(2):
+        assert_squares(cpu, kernel(SQUARE))
+    assert len(builds) == 1
+
+
+@pytest.mark.parametrize("changed", ["k.cu", "outer.h", "inner.h"])
+def test_changed_file_is_noticed(cpu, changed, tmp_path):
+    files = {
+        "k.cu": wrap("double* x", "x[i] *= 7 * A * B;", '#include "outer.h"'),
+        "outer.h": '#include "inner.h"\n#define A 7',
+        "inner.h": "#define B 7",
+    }
+    for factor in (7, 5):
+        for name, text in files.items():
+            (tmp_path / name).write_text(
+                text.replace("7", str(factor)) if name == changed else text
+            )
+        f = adlir.load(tmp_path / "k.cu")["k"]
+        assert cpu.gradient(f, 1, 1, {"x": np.ones(1)}, "x", {"x": np.ones(1)})["x"] == 49 * factor
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[:-9], lambda data: data[:20] + b"\xff" * 4 + data[24:]],
+    ids=["empty", "cut", "overwritten"],
+)
+def test_corrupt_entries_are_made_again(cpu, damage, empty_cache, builds):
+    assert_squares(cpu, kernel(SQUARE))
+    for entry in empty_cache.iterdir():
+        entry.write_bytes(damage(entry.read_bytes()))
+    for _ in range(2):
+        assert_squares(cpu, kernel(SQUARE))
+    assert len(builds) == 2
+
+
+def test_directory_that_cannot_be_written_does_no_harm(cpu, empty_cache):
+    empty_cache.write_text("a file is in the way")
+    assert_squares(cpu, kernel(SQUARE))
+    assert empty_cache.read_text() == "a file is in the way"

@@ -1,0 +1,84 @@
+"""Arrays of other libraries come back as the same kind, from the caller's stream."""
+
+import numpy as np
+import pytest
+from support import SQUARE, assert_close, has_gpu, kernel, kernel_of, random, refusal
+
+import adlir
+
+needs_gpu = pytest.mark.skipif(not has_gpu(), reason="no GPU")
+X, SEED = random(40), random(40, seed=1)
+
+
+def square_gradient(convert):
+    x, out, seed = map(convert, (X, 0 * X, SEED))
+    return adlir.vjp(kernel(SQUARE))(2, 32, (x, out, 40), seeds={"out": seed})["x"]
+
+
+class Capsule:
+    """An array that offers nothing but DLPack."""
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+
+def test_plain_dlpack_arrays(device):
+    dx = square_gradient(lambda array: Capsule(device.put({"x": array})["x"]))
+    assert_close(device.get({"x": dx})["x"], 2 * X * SEED)
+
+
+def test_pytorch_tensors(device):
+    torch = pytest.importorskip("torch")
+    where = "cuda" if device.name == "gpu" else "cpu"
+    dx = square_gradient(lambda array: torch.tensor(array, device=where, requires_grad=True))
+    assert (type(dx), dx.device.type, dx.dtype) == (torch.Tensor, where, torch.float64)
+    assert_close(dx.cpu().numpy(), 2 * X * SEED)
+    with refusal("'x' is not contiguous"):
+        kernel(SQUARE)(1, 32, (dx[::2], dx.clone(), 20))
+
+
+def test_jax_arrays(device, monkeypatch):
+    monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+    jax = pytest.importorskip("jax")
+    try:
+        where = jax.devices(device.name)[0]
+    except RuntimeError:
+        pytest.skip("JAX has no such device")
+    back = adlir.vjp(kernel(SQUARE.replace("double", "float")))
+    x, out, seed = (jax.device_put(np.float32(a), where) for a in (X, 0 * X, SEED))
+    dx = back(2, 32, (x, out, 40), seeds={"out": seed})["x"]
+    assert isinstance(dx, jax.Array)
+    assert dx.devices() == {where}
+    assert_close(dx, 2 * X * SEED)
+
+
+@needs_gpu
+@pytest.mark.parametrize("name", ["cupy", "torch"])
+def test_work_is_ordered_on_the_current_stream(name):
+    """On any other stream, the gradient would read `x` before the slow product has filled it."""
+    library = pytest.importorskip(name)
+    if name == "cupy":
+        scope, where = library.cuda.Stream(non_blocking=True), {}
+    else:
+        scope, where = library.cuda.stream(library.cuda.Stream()), {"device": "cuda"}
+    f = kernel_of("const double* x, double* out", "out[i] = x[i] * x[i];")
+    back = adlir.vjp(f)
+    with scope:
+        x, out, seed = (library.ones(64, dtype=library.float64, **where) for _ in range(3))
+        for value in (1, 2, 3):  # The first round compiles.
+            slow = library.ones(2**26, dtype=library.float64, **where)
+            for _ in range(50):
+                slow *= slow
+            x[:] = value * slow[:64]
+            dx = back(2, 32, (x, out), seeds={"out": seed})["x"]
+            f(2, 32, (x, out))
+            assert (dx.tolist(), out.tolist()) == ([2 * value] * 64, [value**2] * 64)
+
+
+@needs_gpu
+def test_arrays_on_two_devices_are_refused():
+    x = pytest.importorskip("cupy").asarray(X)
+    with refusal("'out' is on the CPU", "<source>:1"):
+        kernel(SQUARE)(2, 32, (x, 0 * X, 40))
+    with refusal("the seed of 'out' is on the CPU", "<source>:1"):
+        adlir.vjp(kernel(SQUARE))(2, 32, (x, 0 * x, 40), seeds={"out": SEED})
