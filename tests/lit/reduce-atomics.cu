@@ -1,7 +1,7 @@
 // RUN: %import-all %s > %t.mlir
-// RUN: adlir-opt %t.mlir --split-input-file -p 'specialize{block=64 grid=4 values="x=1024","y=1024"},simplify,reverse-diff{wrt=x of=y},to-be-recorded,reduce-atomics' | filecheck %s
+// RUN: adlir-opt %t.mlir --split-input-file -p 'specialize{block=64 grid=4 values="x=1024","y=1024","seed of y=1024"},simplify,reverse-diff{wrt=x of=y},to-be-recorded,reduce-atomics' | filecheck %s
 // Less than a warp has no full mask to shuffle with, and a million threads crowd a small buffer.
-// RUN: adlir-opt %t.mlir --split-input-file -p 'specialize{block=16 grid=65536 values="x=16","y=4194304"},simplify,reverse-diff{wrt=x of=y},to-be-recorded,reduce-atomics' | filecheck %s --check-prefix CROWD
+// RUN: adlir-opt %t.mlir --split-input-file -p 'specialize{block=16 grid=65536 values="x=16","y=4194304","seed of y=4194304"},simplify,reverse-diff{wrt=x of=y},to-be-recorded,reduce-atomics' | filecheck %s --check-prefix CROWD
 
 #define I (blockIdx.x * blockDim.x + threadIdx.x)
 
