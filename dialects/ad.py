@@ -49,7 +49,7 @@ class TakeOp(Access):
 class UnlessZeroOp(IRDLOperation):
     """`value`, or zero if `adjoint` is zero, so that an unused infinity does not become NaN.
 
-    `singular` marks a derivative that can be infinite where the function is finite.
+    `singular` marks a derivative that can be infinite although the kernel's results are finite.
     """
 
     name = "ad.unless_zero"

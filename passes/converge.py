@@ -27,7 +27,6 @@ from adlir.passes.support.values import (
     BARRIERS,
     LOOPS,
     ancestors,
-    constant,
     contains,
     is_speculatable,
     is_within,
@@ -35,6 +34,7 @@ from adlir.passes.support.values import (
 )
 
 CONVERGED = "adlir.converged"
+_SPLIT = "cannot differentiate a warp operation whose lanes are in both arms of a branch"
 _WARP_OPS = (simt.WarpOp, simt.ActiveMaskOp)
 
 
@@ -179,45 +179,44 @@ class _Masks:
         self.uniformity = uniformity
         self.lockstep = lockstep
 
-    def narrow(self, block: Block, lanes: SSAValue) -> None:
-        """`lanes` are those of the warp that run `block`."""
+    def is_users(self, op: Operation) -> bool:
+        return isinstance(op, simt.WarpOp) and op not in self.lockstep
+
+    def narrow(self, block: Block, lanes: SSAValue, busy: SSAValue | None = None) -> None:
+        """`lanes` run `block`, while the `busy` ones are in another arm with warp operations."""
         for op in body_ops(block):
             if type(op) is simt.ActiveMaskOp:
                 erase(op, lanes)
-            elif isinstance(op, simt.WarpOp):
-                if op is not lanes.owner:
-                    op.operands[0] = Builder.before(op).and_(op.operands[0], lanes)
+            elif isinstance(op, simt.WarpOp) and op is not lanes.owner:
+                b = Builder.before(op)
+                if busy and self.is_users(op):
+                    # No mask can pair operations in two arms, and a warp hardly ever tries to.
+                    is_split = b.compare("ne", b.and_(op.operands[0], busy), 0)
+                    b.branch(is_split, lambda b: b.emit(simt.TrapOp, cause=_SPLIT).results)
+                op.operands[0] = b.and_(op.operands[0], lanes)
             elif op.regions and contains(op, *_WARP_OPS):
                 if self.uniformity.of_control(op) <= Level.WARP:
                     for region in op.regions:
-                        self.narrow(region.block, lanes)
+                        self.narrow(region.block, lanes, busy)
                 elif type(op) is scf.IfOp:
-                    self.narrow_branch(op, lanes)
+                    self.narrow_branch(op, lanes, busy)
                 else:
-                    self.narrow_loop(Loop(op), lanes)
+                    self.narrow_loop(Loop(op), lanes, busy)
 
-    def names_every_lane(self, op: Operation) -> bool:
-        is_users = isinstance(op, simt.WarpOp) and op not in self.lockstep
-        return is_users and constant(op.operands[0]) == -1
-
-    def narrow_branch(self, op: Operation, lanes: SSAValue) -> None:
+    def narrow_branch(self, op: Operation, lanes: SSAValue, busy: SSAValue | None) -> None:
         b = Builder.before(op)
         taken = b.ballot(lanes, op.operands[0])
-        if all(any(map(self.names_every_lane, walk(arm))) for arm in arms(op)):
-            # Lanes may mean to meet across the arms, which no mask can say. Nearly always the warp
-            # takes one arm, so the rest is an error at run time.
-            is_split = b.and_(b.compare("ne", taken, 0), b.compare("ne", taken, lanes))
-            cause = "lanes of a warp take both arms of this branch, and each arm waits for them all"
-            b.branch(is_split, lambda b: b.emit(simt.TrapOp, cause=cause).results)
-        self.narrow(arms(op)[0], taken)
-        self.narrow(arms(op)[1], b.and_(lanes, b.not_(taken)))
+        sides = [taken, b.and_(lanes, b.not_(taken))]
+        both_wait = all(any(map(self.is_users, walk(arm))) for arm in arms(op))
+        for arm, mine, theirs in zip(arms(op), sides, sides[::-1], strict=True):
+            self.narrow(arm, mine, b.or_(theirs, busy or 0) if both_wait else busy)
 
-    def narrow_loop(self, loop: Loop, lanes: SSAValue) -> None:
+    def narrow_loop(self, loop: Loop, lanes: SSAValue, busy: SSAValue | None) -> None:
         b = Builder.before(loop.op)
         if loop.is_counted:
             lanes = b.ballot(lanes, b.compare("slt", *loop.bounds[:2]))
         index = loop.carry(lanes)
-        self.narrow(loop.body, loop.carried[index])
+        self.narrow(loop.body, loop.carried[index], busy)
         b = Builder.at_end(loop.body)
         if loop.is_counted:
             again = b.compare("slt", b.add(loop.body.args[0], loop.bounds[2]), loop.bounds[1])

@@ -9,6 +9,7 @@ from adlir.passes.converge import ConvergePass
 from adlir.passes.emit.cpu import LowerSimtPass
 from adlir.passes.emit.nvvm import EmitNvvmPass
 from adlir.passes.fix_rounding import FixRoundingPass
+from adlir.passes.hoist_guards import HoistGuardsPass
 from adlir.passes.import_upstream import ImportUpstreamPass
 from adlir.passes.lower_tape import LowerTapePass
 from adlir.passes.reduce_atomics import ReduceAtomicsPass
@@ -21,6 +22,6 @@ from adlir.passes.to_be_recorded import ToBeRecordedPass
 _ALL: tuple[type[ModulePass], ...] = (
     *(ImportUpstreamPass, SpecializePass, SimplifyPass, ScalarizePass, FixRoundingPass),
     *(ConvergePass, ActivityAnalysisPass, ReverseDiffPass, ToBeRecordedPass, AtomicToPlainPass),
-    *(ReduceAtomicsPass, CoarsenPass, LowerTapePass, EmitNvvmPass, LowerSimtPass),
+    *(ReduceAtomicsPass, CoarsenPass, HoistGuardsPass, LowerTapePass, EmitNvvmPass, LowerSimtPass),
 )
 PASSES = {kind.name: kind for kind in _ALL}

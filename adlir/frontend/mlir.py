@@ -63,7 +63,7 @@ def parse_mlir(text: str, name: str, ctx: Context | None = None) -> ModuleOp:
     return module
 
 
-def print_mlir(module: ModuleOp, **style: bool) -> str:
+def print_mlir(module: ModuleOp, **style: Any) -> str:
     """`style` holds options of xDSL's printer."""
     _Printer(stream := io.StringIO(), **style).print_op(module)
     return f"{stream.getvalue()}\n"

@@ -24,8 +24,11 @@ from adlir.passes.support.values import (
     is_integer,
     is_pure,
     place_of,
+    producer,
     walk,
 )
+
+TO_INTEGER = (arith.FPToSIOp, arith.FPToUIOp)
 
 
 @dataclass(frozen=True)
@@ -146,6 +149,16 @@ class Activity:
         elif op.results:
             for operand in _carriers(op):
                 self._edge(operand, op.results[0])
+            self._connect_bit_trick(op)
+
+    def _connect_bit_trick(self, op: Operation) -> None:
+        """A float's bits, read as a number, are roughly its logarithm; kernels use both directions."""
+        if type(op) in (arith.SIToFPOp, arith.UIToFPOp):
+            for cast in _terms(op.operands[0], arith.BitcastOp):
+                self._edge(cast.results[0], op.results[0])
+        elif type(op) is arith.BitcastOp:
+            for conversion in _terms(op.operands[0], *TO_INTEGER):
+                self._edge(conversion.operands[0], conversion.results[0])
 
     def state(self, value: SSAValue) -> str:
         """One of "constant", "unused" and "active"."""
@@ -186,6 +199,16 @@ def _carriers(op: Operation) -> Sequence[SSAValue]:
     if is_integer(op.results[0].type):
         return [operand for operand in op.operands if is_integer(operand.type)]
     return differentiable_operands(op) if is_float(op.results[0].type) else ()
+
+
+def _terms(value: SSAValue, *kinds: type[Operation], depth: int = 4) -> list[Operation]:
+    """The operations of these kinds whose results `value` is a sum or difference of."""
+    if found := producer(value, *kinds):
+        return [found]
+    total = producer(value, arith.AddiOp, arith.SubiOp) if depth else None
+    return [
+        op for v in (total.operands if total else ()) for op in _terms(v, *kinds, depth=depth - 1)
+    ]
 
 
 def _reach(starts: Iterable[Hashable], edges: dict[Hashable, list[Hashable]]) -> set[Hashable]:

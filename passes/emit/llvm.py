@@ -37,6 +37,7 @@ from adlir.passes.support.values import (
 
 LOCAL_LIMIT = 512 * 1024
 
+_SHIFTS = (arith.ShLIOp, arith.ShRUIOp, arith.ShRSIOp)
 _BINARY = {
     **{"addi": "add", "subi": "sub", "muli": "mul", "andi": "and", "ori": "or", "xori": "xor"},
     **{"divsi": "sdiv", "divui": "udiv", "remsi": "srem", "remui": "urem"},
@@ -122,6 +123,8 @@ class Emitter(ABC):
             b = Builder.before(op)
             if type(op) is ad.UnlessZeroOp:
                 erase(op, b.select(b.compare("oeq", op.operands[0], 0), 0, op.operands[1]))
+            elif type(op) in _SHIFTS and constant(op.operands[1]) is None:
+                erase(op, _clamped_shift(b, op))
             elif type(op) is mem.ClearOp:
                 _expand_clear(b, *op.operands)
                 erase(op)
@@ -396,6 +399,15 @@ class Emitter(ABC):
 
 def padded(size: int, multiple: int = 16) -> int:
     return -(-size // multiple) * multiple
+
+
+def _clamped_shift(b: Builder, op: Operation) -> SSAValue:
+    """As on a GPU, a shift by the whole width or more shifts every bit out."""
+    value, amount = op.operands
+    is_short = b.compare("ult", amount, bits(value.type))
+    if type(op) is arith.ShRSIOp:
+        return b.op(type(op), value, b.select(is_short, amount, bits(value.type) - 1))
+    return b.select(is_short, b.op(type(op), value, amount), 0)
 
 
 def _expand_clear(b: Builder, buffer: SSAValue, size: SSAValue) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from adlir.passes.reduce_atomics.across_blocks import sum_across_blocks
 from adlir.passes.reduce_atomics.precision import widen_crowded_buffers
+from adlir.passes.reduce_atomics.tiles import swap_loops_and_threads
 from adlir.passes.reduce_atomics.within_warps import sum_over_loops, sum_over_warps
 from adlir.passes.simplify import simplify
 from adlir.passes.support.launch import KernelPass, Launch
@@ -25,6 +26,7 @@ class ReduceAtomicsPass(KernelPass):
     name = "reduce-atomics"
 
     def run(self, launch: Launch) -> None:
+        swap_loops_and_threads(launch)
         finished = sum_across_blocks(launch)
         sum_over_loops(launch)
         widen_crowded_buffers(launch, finished)

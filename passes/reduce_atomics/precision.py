@@ -11,7 +11,7 @@ from adlir.passes.analysis.memory import Memory
 from adlir.passes.reduce_atomics.across_blocks import NAME, only_accumulated
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.launch import Launch, remark
-from adlir.passes.support.values import accessed_type, is_pointer, producer
+from adlir.passes.support.values import accessed_type, base_of, is_pointer
 
 CROWD = 4096
 """The additions to an element past which float32 loses more than a digit or two."""
@@ -24,7 +24,7 @@ def widen_crowded_buffers(launch: Launch, finished: set[Operation]) -> None:
     for root, accesses in only_accumulated(memory).items():
         result = launch.passed_as(root)
         is_plain = all(
-            accessed_type(op) == f32 and _base(op.operands[0]) is root for op in accesses
+            accessed_type(op) == f32 and base_of(op.operands[0]) is root for op in accesses
         )
         is_all = len(accesses) == len(memory.by_root[root]) and not finished.issuperset(accesses)
         if not (is_plain and is_all and result in launch.returned):
@@ -48,12 +48,6 @@ def widen_crowded_buffers(launch: Launch, finished: set[Operation]) -> None:
             op.properties.pop("align", None)
             remark(op, NAME, f"{name} is summed in float64: it is small and many threads add to it")
         _add_narrowing(launch, wide, result, size)
-
-
-def _base(pointer: SSAValue) -> SSAValue:
-    while step := producer(pointer, mem.OffsetOp):
-        pointer = step.operands[0]
-    return pointer
 
 
 def _add_narrowing(launch: Launch, wide: SSAValue, result: SSAValue, size: str) -> None:

@@ -9,8 +9,8 @@ from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import mem, simt
 from adlir.dialects.signature import SCALAR_BYTES, is_real
-from adlir.passes.analysis.activity import Activity
-from adlir.passes.analysis.memory import Offsets, reads, space_of, writes
+from adlir.passes.analysis.activity import TO_INTEGER, Activity
+from adlir.passes.analysis.memory import Memory, Offsets, reads, space_of, writes
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.values import (
     accessed_type,
@@ -36,8 +36,7 @@ def check_differentiable(launch: Launch, activity: Activity) -> None:
         for root in activity.memory.targets(op.operands[0]):
             accesses[root].append(op)
     for root, found in accesses.items():
-        if space_of(root) != "shared":  # which kernels carve up and reuse for other types
-            _check_types(launch, activity, root, found)
+        _check_types(launch, activity, root, found)
         if space_of(root) == "global":
             _check_blocks_are_independent(launch, ops, root, found)
 
@@ -45,7 +44,7 @@ def check_differentiable(launch: Launch, activity: Activity) -> None:
 def _check_result(op: Operation) -> None:
     is_atomic = isinstance(op, mem.Access) and writes(op)
     if is_integer(op.results[0].type) and (
-        type(op) is arith.BitcastOp or isinstance(op, mem.Access)
+        type(op) in (arith.BitcastOp, *TO_INTEGER) or isinstance(op, mem.Access)
     ):
         hint = "use atomicAdd" if is_atomic else "keep it a floating-point value"
         raise refusal(
@@ -71,7 +70,11 @@ def _check_atomic(op: Operation) -> None:
 def _check_types(
     launch: Launch, activity: Activity, root: SSAValue, accesses: list[Operation]
 ) -> None:
-    """No access may be to a part of a float, or to floats of another width."""
+    """No access may be to a part of a float, or to floats of another width.
+
+    Kernels carve shared memory up and reuse it, so there a value is trusted to have the type that
+    it is computed with or leaves as.
+    """
     floats = {activity.memory.footprint(op, root) for op in accesses if is_float(accessed_type(op))}
     for slot in launch.slots if space_of(root) == "global" else ():
         if slot.name == launch.label(root) and slot.pointee:
@@ -83,12 +86,23 @@ def _check_types(
     if len({size for _, size in floats} | {size_of(accessed_type(op)) for op in accesses}) == 1:
         return
     for op in accesses:
+        if space_of(root) == "shared" and not _only_moves_within_shared(op, activity.memory):
+            continue
         offsets, size = activity.memory.footprint(op, root)
         for other, other_size in floats:
             is_misfit = size != other_size if is_float(accessed_type(op)) else size < other_size
             if is_misfit and offsets.meets(size, other, other_size):
                 name = launch.label(root)
                 raise refusal(op, f"cannot differentiate '{name}': it is accessed as two types")
+
+
+def _only_moves_within_shared(op: Operation, memory: Memory) -> bool:
+    users = [use.operation for result in op.results for use in result.uses]
+    return bool(users) and all(
+        type(user) is mem.StoreOp
+        and all(space_of(r) == "shared" for r in memory.targets(user.pointer))
+        for user in users
+    )
 
 
 def _check_blocks_are_independent(

@@ -180,6 +180,8 @@ SINGULAR: dict[str, Row] = {
 }
 """Derivatives that are infinite or undefined at a point where the function is finite."""
 
+EXPONENTIAL = ("exp", "exp2", "exp10", "expm1", "sinh", "cosh", "pow")
+
 RULES = FINITE | REGULAR | SINGULAR
 
 

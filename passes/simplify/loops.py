@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from xdsl.dialects import arith, scf
+from xdsl.dialects import arith, gpu, scf
 from xdsl.dialects.builtin import i1, i64
 from xdsl.ir import Operation, SSAValue
 
@@ -75,6 +75,17 @@ def hoist_guarded(loop: Loop, memory: Memory) -> bool:
         b = Builder.before(loop.op).at(op)
         erase(op, *b.branch(b.compare("slt", *loop.bounds[:2]), hoisted))
     return changed
+
+
+def collapse_barriers(loop: Loop) -> bool:
+    """Of a loop in which only barriers are left, one iteration does as much as all."""
+    ops = body_ops(loop.body)
+    if not (loop.is_counted and ops and all(type(op) is gpu.BarrierOp for op in ops)) or loop.inits:
+        return False
+    b = Builder.before(loop.op)
+    b.branch(b.compare("slt", *loop.bounds[:2]), Builder.barrier)
+    erase(loop.op)
+    return True
 
 
 def count_loop(loop: Loop) -> bool:

@@ -12,7 +12,12 @@ from xdsl.ir import Block, Operation, SSAValue
 from adlir.dialects import mem, simt
 from adlir.passes.analysis.memory import Memory, reads, writes
 from adlir.passes.simplify.branches import simplify_branch, split_selected_access
-from adlir.passes.simplify.loops import count_loop, drop_unchanging, hoist_guarded
+from adlir.passes.simplify.loops import (
+    collapse_barriers,
+    count_loop,
+    drop_unchanging,
+    hoist_guarded,
+)
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.folding import fold
 from adlir.passes.support.launch import Launch
@@ -77,6 +82,8 @@ class _Rewriter:
             elif op.regions:
                 unread.clear()
                 self.visit_regions(op, available, truths, contents)
+            elif type(op) is gpu.BarrierOp and _follows_barrier(op):
+                self.replace(op)
             elif isinstance(op, _SYNCHRONISING) or "volatile" in op.properties:
                 contents.clear()
                 unread.clear()
@@ -194,7 +201,14 @@ class _Rewriter:
         if not is_grid:
             loop = Loop(op)
             self.changed |= drop_unchanging(loop) | hoist_guarded(loop, self.memory)
-            self.changed |= count_loop(loop)
+            self.changed |= count_loop(loop) or collapse_barriers(loop)
+
+
+def _follows_barrier(op: Operation) -> bool:
+    earlier = op.prev_op
+    while earlier is not None and is_pure(earlier):
+        earlier = earlier.prev_op
+    return type(earlier) in BARRIERS
 
 
 def _table_entry(load: Operation) -> SSAValue | None:

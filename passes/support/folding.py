@@ -43,8 +43,8 @@ _SIGNED: dict[Kind, Callable[..., int]] = {
     arith.MaxSIOp: max,
     arith.DivSIOp: _quotient,
     arith.RemSIOp: lambda a, b: a - b * _quotient(a, b),
-    arith.ShLIOp: lambda a, b: a << (b & 63),
-    arith.ShRSIOp: lambda a, b: a >> (b & 63),
+    arith.ShLIOp: lambda a, b: a << min(b % 2**32, 64),
+    arith.ShRSIOp: lambda a, b: a >> min(b % 2**32, 64),
     ad.TripsOp: lambda start, end, step: max(0, -((start - end) // step)),
     arith.ExtSIOp: int,
     arith.TruncIOp: int,
@@ -55,7 +55,7 @@ _UNSIGNED: dict[Kind, Callable[..., int]] = {
     arith.MaxUIOp: max,
     arith.DivUIOp: operator.floordiv,
     arith.RemUIOp: operator.mod,
-    arith.ShRUIOp: lambda a, b: a >> (b & 63),
+    arith.ShRUIOp: lambda a, b: a >> min(b % 2**32, 64),
     arith.ExtUIOp: int,
 }
 _REAL: dict[Kind, Callable[..., Any]] = {

@@ -112,6 +112,13 @@ def producer(value: SSAValue, *kinds: type[Operation]) -> Operation | None:
     return value.op if type(value) is OpResult and type(value.op) in kinds else None
 
 
+def base_of(pointer: SSAValue) -> SSAValue:
+    """The pointer that `pointer` is an offset from."""
+    while step := producer(pointer, mem.OffsetOp):
+        pointer = step.operands[0]
+    return pointer
+
+
 def number(op: Operation, name: str, default: int = 0) -> int:
     attribute = op.get_attr_or_prop(name)
     return attribute.value.data if isinstance(attribute, IntegerAttr) else default

@@ -67,7 +67,9 @@ class Buffers:
             if "" not in self._variables:  # all of them begin at the same address
                 start = b.const(0, i64)
                 self._variables[""] = b.op(mem.DynamicSharedOp, start, to=mem.ptr, label=name)
-            return self._variables[""]
+            root = self._variables[""]
+            is_typed = root in self.layouts and self.layouts[root].has_reals
+            return root if is_typed else self._typed(root, kind, name)
         if "addrspace(3)" in definition:
             return self._typed(b.alloca("shared", kind.size, name), kind, name)
         initial = None if "external" in words else parser.value(kind)

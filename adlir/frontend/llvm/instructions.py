@@ -15,13 +15,16 @@ from adlir.frontend.llvm.buffers import Buffers
 from adlir.frontend.llvm.calls import lower_call
 from adlir.frontend.llvm.debug_info import DebugInfo
 from adlir.frontend.llvm.syntax import CASTS, Instruction, ModuleText, Type, Unsupported, Value
+from adlir.passes.analysis.memory import ROOTS
 from adlir.passes.rules.scalar import call
 from adlir.passes.support.builder import CONTRACT, Builder
 from adlir.passes.support.values import (
+    base_of,
     constant,
     is_pointer,
     location,
     place_at,
+    producer,
     size_of,
     type_of,
 )
@@ -42,6 +45,7 @@ _CASTS = {
     **{"fptoui": arith.FPToUIOp, "fptosi": arith.FPToSIOp},
     **{"uitofp": arith.UIToFPOp, "sitofp": arith.SIToFPOp},
 }
+_ROUNDINGS = (arith.AndIOp, arith.MuliOp, arith.DivUIOp)
 _NO_SIGNED_WRAP = arith.IntegerOverflowAttr([arith.IntegerOverflowFlag.NSW])
 
 
@@ -138,9 +142,7 @@ def _scalar(b: Builder, opcode: str, words: list[str], *operands: SSAValue) -> S
 
 def _cast(b: Builder, opcode: str, source: Scalars, kinds: list[Attribute]) -> Scalars:
     if opcode == "inttoptr":
-        raise Unsupported(
-            "a pointer made from an integer is not supported", "use pointer arithmetic"
-        )
+        return (_pointer_from(b, source[0]),)
     if opcode == "ptrtoint":
         return (b.resize(b.op(mem.AddressOp, source[0], to=i64), kinds[0]),)
     if [value.type for value in source] == kinds:
@@ -148,6 +150,26 @@ def _cast(b: Builder, opcode: str, source: Scalars, kinds: list[Attribute]) -> S
     if len(source) != len(kinds):
         raise Unsupported("a cast between vectors of different lengths is not supported")
     return tuple(b.op(_CASTS[opcode], v, to=kind) for v, kind in zip(source, kinds, strict=True))
+
+
+def _pointer_from(b: Builder, number: SSAValue) -> SSAValue:
+    """Arithmetic on one pointer's address is an offset from that pointer.
+
+    Rounding counts only for the kernel's own buffers: the copy that a gradient makes of an argument
+    may be aligned differently.
+    """
+    value, is_rounded = number, False
+    while op := producer(value, arith.AddiOp, arith.SubiOp, *_ROUNDINGS):
+        is_rounded |= type(op) in _ROUNDINGS
+        value = op.operands[
+            type(op) is arith.AddiOp and bool(producer(op.operands[1], mem.AddressOp))
+        ]
+    address = producer(value, mem.AddressOp)
+    if address is None or (is_rounded and not producer(base_of(address.operands[0]), *ROOTS)):
+        raise Unsupported(
+            "a pointer made from an integer is not supported", "use pointer arithmetic"
+        )
+    return b.offset(address.operands[0], b.sub(number, value))
 
 
 def _span(kind: Type, path: list[int]) -> tuple[int, int]:

@@ -20,6 +20,7 @@ from adlir.frontend.llvm.copies import split_copies
 from adlir.frontend.llvm.debug_info import DebugInfo
 from adlir.frontend.llvm.flow_graph import build_graph
 from adlir.frontend.llvm.instructions import Lowering, Variables
+from adlir.frontend.llvm.moves import retype_moves
 from adlir.frontend.llvm.structure import structure
 from adlir.frontend.llvm.syntax import Instruction, ModuleText, Parser, Type, Unsupported, unescape
 from adlir.passes.analysis.memory import Memory, writes
@@ -120,6 +121,7 @@ def _import(module: ModuleText, symbol: str, entry: str, place: Place, file: str
     structure(b, build_graph(blocks), Lowering(module, debug, buffers), variables)
     b.insert(gpu.ReturnOp([]))
     split_copies(body, buffers.layouts)
+    retype_moves(body, buffers.layouts)
     for root, accesses in Memory(body).by_root.items():
         if isinstance(table := root.owner, mem.TableOp) and any(map(writes, accesses)):
             cause = f"writing to the variable '{table.label.data}' is not supported"

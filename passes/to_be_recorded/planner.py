@@ -1,22 +1,18 @@
-"""Chooses between saving and recomputing."""
+"""Finds the cheapest values to save, and recomputes the others from them."""
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from adlir.dialects import ad, mem
-from adlir.passes.analysis.memory import Memory
 from adlir.passes.analysis.min_cut import min_cut
-from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder, Renaming, Values
-from adlir.passes.support.launch import KernelPass, Launch, remark
-from adlir.passes.support.regions import Loop, add_branch_result, arms, erase, yielded
+from adlir.passes.support.regions import Loop, add_branch_result, arms, yielded
 from adlir.passes.support.tapes import Recorder, enclosing_loops, saves_of
 from adlir.passes.support.values import (
     LOOPS,
@@ -29,51 +25,27 @@ from adlir.passes.support.values import (
     is_within,
     number,
     size_of,
-    walk,
 )
+from adlir.passes.to_be_recorded.rereading import Rereading
 
-NAME = "to-be-recorded"
 _TRIPS = 32
 """What a loop is guessed to multiply the size of a tape by."""
 
 
-@dataclass(frozen=True)
-class ToBeRecordedPass(KernelPass):
-    """Save only what the reverse sweep cannot recompute, at the narrowest place.
-
-    Before:  for { %v = load %x[%k];  %e = exp %v;  save %e }  ...  for { restore %e }
-    After:   for { %v = load %x[%k];  %e = exp %v }  ...  for { exp (load %x[%k]) }
-
-    Arithmetic, counters and loads of memory that the kernel never writes can be repeated. Carried
-    values, other loads and what comes from other threads cannot, so a minimum cut between those
-    and the values needed goes on tape. Outside loops a value simply stays in its register.
-    """
-
-    name = NAME
-
-    def run(self, launch: Launch) -> None:
-        simplify(launch)
-        restores = [op for op in walk(launch.body) if type(op) is ad.RestoreOp]
-        if restores:
-            planner = _Planner(launch.body, restores)
-            for restore in restores:
-                erase(restore, planner.fetch(_saved(restore), restore))
-            simplify(launch)
-        _report(launch.body)
-
-
-def _saved(restore: Operation) -> SSAValue:
+def saved_value(restore: Operation) -> SSAValue:
     return saves_of(restore.operands[0])[0].operands[1]
 
 
-class _Planner:
-    def __init__(self, body: Block, restores: Sequence[Operation]) -> None:
-        self.memory = Memory(body)
-        self.recorder = Recorder(body)
+class Planner:
+    def __init__(
+        self, restores: Sequence[Operation], recorder: Recorder, rereading: Rereading
+    ) -> None:
+        self.recorder = recorder
+        self.rereading = rereading
         self.open = {op.parent for restore in restores for op in (restore, *ancestors(restore))}
         """The blocks that hold both sweeps, whose values are still at hand."""
         self.fetched: dict[tuple[SSAValue, Block | None], SSAValue] = {}
-        needed = [_saved(restore) for restore in restores]
+        needed = [saved_value(restore) for restore in restores]
         self.inputs: dict[SSAValue, list[SSAValue] | None] = {}
         pending = list(needed)
         while pending:
@@ -86,7 +58,7 @@ class _Planner:
         return home(value) in self.open
 
     def is_repeatable(self, op: Operation) -> bool:
-        return is_pure(op) or self.memory.is_constant(op)
+        return is_pure(op) or self.rereading.is_repeatable(op)
 
     def inputs_of(self, value: SSAValue) -> list[SSAValue] | None:
         """What it takes to recompute `value`, or None if that cannot or should not be done."""
@@ -99,7 +71,17 @@ class _Planner:
             return None
         if type(value.op) is scf.IfOp:
             return self.slice_inputs(value)
-        return list(value.op.operands) if self.is_repeatable(value.op) else None
+        return self.operands_of(value.op) if self.is_repeatable(value.op) else None
+
+    def operands_of(self, op: Operation) -> list[SSAValue]:
+        """A load from a tile that is filled again needs only its offsets, since it reads a copy."""
+        if op not in self.rereading.refilled:
+            return list(op.operands)
+        offsets, pointer = [], op.operands[0]
+        while isinstance(step := pointer.owner, mem.OffsetOp):
+            offsets.append(step.bytes)
+            pointer = step.base
+        return offsets[::-1]
 
     def slice_inputs(self, result: OpResult) -> list[SSAValue] | None:
         """The values from outside a branch that one of its results is computed from."""
@@ -114,7 +96,7 @@ class _Planner:
             elif isinstance(value, OpResult) and type(value.op) is scf.IfOp:
                 pending += [value.op.operands[0], *yielded(value)]
             elif isinstance(value, OpResult) and self.is_repeatable(value.op):
-                pending += value.op.operands
+                pending += self.operands_of(value.op)
             else:
                 return None
         return outside
@@ -131,7 +113,7 @@ class _Planner:
             renaming = {source: self.fetch(source, restore) for source in inputs or ()}
             b = Builder.before(anchor)
             if inputs is not None:
-                found = _recompute(b, value, renaming, iterations)
+                found = self.recompute(b, value, renaming, iterations)
             elif iterations:
                 found = self.recorder.record(value, b, iterations)
             else:
@@ -148,6 +130,39 @@ class _Planner:
             pair = (value, zero) if home(value) is arms(branch)[0] else (zero, value)
             value = add_branch_result(branch, *pair)
         return value
+
+    def recompute(
+        self, b: Builder, value: SSAValue, renaming: Renaming, iterations: Values
+    ) -> SSAValue:
+        if isinstance(value, OpResult):
+            return self.copy_slice(b, value, renaming)
+        progression = _progression(value)
+        assert progression is not None
+        start, step = (renaming[part] for part in progression[:2])
+        distance = b.mul(b.mul(b.resize(iterations[-1], step.type), step), progression[2])
+        return b.offset(start, distance) if is_pointer(start.type) else b.add(start, distance)
+
+    def copy_slice(self, b: Builder, value: SSAValue, renaming: Renaming) -> SSAValue:
+        if value not in renaming:
+            assert isinstance(value, OpResult)
+            if type(value.op) is scf.IfOp:
+                then, otherwise = yielded(value)
+                (renaming[value],) = b.at(value.op).branch(
+                    self.copy_slice(b, value.op.operands[0], renaming),
+                    lambda b: [self.copy_slice(b, then, dict(renaming))],
+                    lambda b: [self.copy_slice(b, otherwise, dict(renaming))],
+                )
+            elif tile := self.rereading.refilled.get(value.op):
+                offsets = [self.copy_slice(b, v, renaming) for v in self.operands_of(value.op)]
+                align = value.op.properties.get("align")
+                renaming[value] = b.at(value.op).load(
+                    reduce(b.offset, offsets, tile), value.type, align=align
+                )
+            else:
+                for operand in value.op.operands:
+                    self.copy_slice(b, operand, renaming)
+                b.copy(value.op, renaming)
+        return renaming[value]
 
 
 def _cost(value: SSAValue) -> int:
@@ -177,57 +192,3 @@ def _mirrored_position(value: SSAValue, restore: Operation) -> Operation:
         if number(outer, ad.REVERSE, -1) == number(holder, ad.FORWARD):
             return inner
     return restore
-
-
-def _recompute(b: Builder, value: SSAValue, renaming: Renaming, iterations: Values) -> SSAValue:
-    if isinstance(value, OpResult):
-        return _copy_slice(b, value, renaming)
-    progression = _progression(value)
-    assert progression is not None
-    start, step = (renaming[part] for part in progression[:2])
-    distance = b.mul(b.mul(b.resize(iterations[-1], step.type), step), progression[2])
-    return b.offset(start, distance) if is_pointer(start.type) else b.add(start, distance)
-
-
-def _copy_slice(b: Builder, value: SSAValue, renaming: Renaming) -> SSAValue:
-    if value not in renaming:
-        assert isinstance(value, OpResult)
-        if type(value.op) is scf.IfOp:
-            then, otherwise = yielded(value)
-            (renaming[value],) = b.at(value.op).branch(
-                _copy_slice(b, value.op.operands[0], renaming),
-                lambda b: [_copy_slice(b, then, dict(renaming))],
-                lambda b: [_copy_slice(b, otherwise, dict(renaming))],
-            )
-        else:
-            for operand in value.op.operands:
-                _copy_slice(b, operand, renaming)
-            b.copy(value.op, renaming)
-    return renaming[value]
-
-
-def _report(body: Block) -> None:
-    ops = walk(body)
-    saved = Counter[int]()
-    for op in ops:
-        if type(op) is ad.SaveOp:
-            loop = next(parent for parent in ancestors(op) if type(parent) in LOOPS)
-            saved[number(loop, ad.FORWARD)] += size_of(op.operands[1].type)
-            remark(op, NAME, f"on tape: {_why_saved(op.operands[1])}")
-    for op in ops:
-        if type(op) is scf.ForOp and ad.REVERSE in op.attributes:
-            size = saved[number(op, ad.REVERSE)]
-            outcome = f"saves {size} bytes an iteration" if size else "needs no tape of its own"
-            remark(op, NAME, f"this loop {outcome}")
-
-
-def _why_saved(value: SSAValue) -> str:
-    if not isinstance(value, OpResult):
-        return "a value that the loop overwrites"
-    if type(value.op) in LOOPS:
-        return "a result of this loop, which the loop around it would have to run again"
-    if isinstance(value.op, mem.Access):
-        return "a value read from memory that the kernel also writes"
-    if value.op.regions or is_pure(value.op):
-        return "a value that is no larger than what it is computed from, which is lost"
-    return "a value from other threads"

@@ -1,0 +1,69 @@
+"""What type the bytes at an address have, for code that moves them without saying."""
+
+from __future__ import annotations
+
+from math import gcd
+
+from xdsl.ir import Attribute, Block, SSAValue
+
+from adlir.dialects.signature import SCALAR_BYTES, Layout
+from adlir.passes.analysis.memory import Memory, space_of
+from adlir.passes.support.values import accessed_type, is_float, is_integer, size_of, type_of
+
+Pieces = list[tuple[int, Attribute]]
+"""Offsets and types that cover some bytes."""
+
+
+class Layouts:
+    def __init__(self, body: Block, declared: dict[SSAValue, Layout]) -> None:
+        self.memory = Memory(body)
+        self.layouts = {root: _reduced(layout) for root, layout in declared.items()}
+        for root, accesses in self.memory.by_root.items():
+            # Raw storage is taken to hold the one kind of float that it is used for.
+            reals = {str(kind) for kind in map(accessed_type, accesses) if is_float(kind)}
+            if len(reals) == 1 and (root not in declared or _is_raw(declared[root])):
+                self.layouts[root] = Layout.of(reals.pop())
+
+    def at(self, *pointers: SSAValue) -> Layout:
+        """What repeats from these addresses on. One that knows of floats or pointers is believed."""
+        best, rank = Layout.of("u8"), (False, False, False, 0)
+        for pointer in pointers:
+            for root, offsets in self.memory.targets(pointer).items():
+                if (layout := self.layouts.get(root)) is None or offsets.period % layout.size:
+                    continue
+                has_pointers = any(field.scalar == "ptr" for field in layout.fields)
+                trust = (layout.has_reals, has_pointers, space_of(root) != "shared", layout.size)
+                if trust > rank:
+                    turned = (((at - offsets.start) % layout.size, s) for at, s in layout.scalars())
+                    best, rank = Layout.from_scalars(layout.size, sorted(turned)), trust
+        return best
+
+
+def _is_raw(layout: Layout) -> bool:
+    return not layout.fields or (layout.only_scalar or "ptr")[0] in "iu"
+
+
+def _reduced(layout: Layout) -> Layout:
+    scalar = layout.only_scalar
+    is_packed = scalar and layout.fields[0].length * SCALAR_BYTES[scalar] == layout.size
+    return Layout.of(scalar) if scalar and is_packed else layout
+
+
+def pieces_of(layout: Layout, size: int) -> Pieces:
+    """Integers fill the gaps, which may be data to the other side of a copy."""
+    known = dict(layout.scalars())
+    pieces: Pieces = []
+    offset = 0
+    while offset < size:
+        scalar = known.get(offset % layout.size, "u8")
+        if scalar == "bool" or offset + SCALAR_BYTES[scalar] > size:
+            scalar = "u8"
+        pieces.append((offset, type_of(scalar)))
+        offset += SCALAR_BYTES[scalar]
+    return pieces
+
+
+def piece_alignment(align: int, offset: int, kind: Attribute) -> int | None:
+    """A float that a layout knows of is aligned, whatever the pointer's type promised."""
+    align = gcd(align, offset)
+    return align if align > size_of(kind) or (align < size_of(kind) and is_integer(kind)) else None

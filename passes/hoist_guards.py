@@ -1,0 +1,73 @@
+"""Takes the tests for a zero adjoint out of inner loops."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import reduce
+
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import Operation
+
+from adlir.dialects import ad, mem
+from adlir.passes.support.builder import Builder, Renaming, Values
+from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.regions import ROLLED, erase
+from adlir.passes.support.values import is_float, is_pure, walk
+
+NAME = "hoist-guards"
+_HARMLESS = (mem.LoadOp, ad.RestoreOp, scf.IfOp, scf.YieldOp)
+
+
+@dataclass(frozen=True)
+class HoistGuardsPass(KernelPass):
+    """Run a loop that only computes sums without its `ad.unless_zero`, and again if that matters.
+
+    Before:  %s = for { %s + unless_zero %d, %d * %y }
+    After:   %t = for { %t + %d * %y };  %s = if isnan(%t) { the loop as it was } else { %t }
+
+    A guard changes a term only where zero times infinity would make it NaN, and a NaN term shows in
+    the sums.
+    """
+
+    name = NAME
+
+    def run(self, launch: Launch) -> None:
+        for op in walk(launch.body):
+            inner = walk(op) if type(op) is scf.ForOp else []
+            is_guarded = any(
+                type(o) is ad.UnlessZeroOp and "singular" not in o.properties for o in inner
+            )
+            if (
+                is_guarded
+                and any(is_float(kind) for kind in op.result_types)
+                and all(map(_is_repeatable, inner))
+            ):
+                _speculate(op)
+
+
+def _is_repeatable(op: Operation) -> bool:
+    return is_pure(op) or (type(op) in _HARMLESS and "volatile" not in op.properties)
+
+
+def _speculate(loop: Operation) -> None:
+    def copy(b: Builder) -> Values:
+        renaming: Renaming = {}
+        b.copy(loop, renaming)
+        return [renaming[result] for result in loop.results]
+
+    def carefully(b: Builder) -> Values:
+        results = copy(b)
+        assert isinstance(results[0].owner, Operation)
+        results[0].owner.attributes[ROLLED] = UnitAttr()
+        return results
+
+    b = Builder.before(loop)
+    quick = copy(b)
+    assert isinstance(quick[0].owner, Operation)
+    for op in walk(quick[0].owner):
+        if type(op) is ad.UnlessZeroOp and "singular" not in op.properties:
+            erase(op, op.operands[1])
+    is_spoilt = reduce(b.or_, (b.compare("uno", v, v) for v in quick if is_float(v.type)))
+    remark(loop, NAME, "unused infinities are looked for once, after this loop")
+    erase(loop, *b.branch(is_spoilt, carefully, lambda _: quick))

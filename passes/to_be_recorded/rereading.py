@@ -1,0 +1,133 @@
+"""Which loads of memory that the kernel writes can be repeated in the reverse sweep."""
+
+from __future__ import annotations
+
+from itertools import pairwise, takewhile
+
+from xdsl.dialects import gpu, scf
+from xdsl.ir import Block, Operation, SSAValue
+
+from adlir.dialects import ad, mem, simt
+from adlir.passes.analysis.memory import Memory, declared_size, writes
+from adlir.passes.support.builder import Builder
+from adlir.passes.support.launch import is_shared, remark
+from adlir.passes.support.regions import Loop, arms
+from adlir.passes.support.tapes import Recorder, enclosing_loops
+from adlir.passes.support.values import (
+    BARRIERS,
+    LOOPS,
+    ancestors,
+    base_of,
+    contains,
+    home,
+    is_within,
+    number,
+    text,
+    walk,
+)
+
+SHARED_LIMIT = 48 * 1024
+"""A tile gets a second copy only while all shared arrays stay within this many bytes."""
+
+
+class Rereading:
+    """A load can be repeated if no write comes after it, or if its tile is filled again first."""
+
+    def __init__(self, body: Block) -> None:
+        self.body = body
+        self.memory = Memory(body)
+        self.ops = walk(body)
+        self.position = {op: k for k, op in enumerate(self.ops)}
+        self.is_fenced = any(type(op) is simt.FenceOp for op in self.ops)
+        self.refilled: dict[Operation, SSAValue] = {}
+        """For a load from a tile, the copy of the tile that the reverse sweep fills."""
+
+    def is_repeatable(self, load: Operation) -> bool:
+        if self.memory.is_constant(load) or load in self.refilled:
+            return True
+        if type(load) is not mem.LoadOp or "volatile" in load.properties or self.is_fenced:
+            return False
+        start = self.position[[load, *_loops_around(load)][-1]]
+        return not any(
+            writes(op) and self.position[op] > start and self.memory.may_meet(op, load)
+            for root in self.memory.targets(load.operands[0])
+            for op in self.memory.by_root[root]
+        )
+
+    def refill_tiles(self, recorder: Recorder) -> None:
+        """Repeats, at the start of a reverse iteration, the stores that the forward one began with.
+
+        If each iteration stores to the same addresses before any load, no load sees an earlier
+        iteration's value.
+        """
+        tiles = [op for op in self.ops if type(op) is mem.AllocaOp and is_shared(op)]
+        room = SHARED_LIMIT - sum(map(declared_size, tiles))
+        fences: dict[Operation, Operation] = {}
+        for tile in tiles:
+            root, size = tile.results[0], declared_size(tile)
+            accesses = self.memory.by_root.get(root, [])
+            if size > room or not (mirror := self._mirror_of_filling_loop(root, accesses)):
+                continue
+            room -= size
+            copy = Builder.at_start(self.body).at(tile).alloca("shared", size, text(tile, "label"))
+            if mirror not in fences:
+                b = Builder.at_start(Loop(mirror).body)
+                b.barrier()
+                fences[mirror] = b.emit(gpu.BarrierOp)
+            for op in accesses:
+                if writes(op):
+                    _repeat_store(Builder.before(fences[mirror]).at(op), op, copy, recorder)
+                    message = f"{text(tile, 'label')} is filled again, so what is read is not saved"
+                    remark(op, "to-be-recorded", message)
+                else:
+                    self.refilled[op] = copy
+
+    def _mirror_of_filling_loop(self, root: SSAValue, ops: list[Operation]) -> Operation | None:
+        stores, loads = list(takewhile(writes, ops)), [op for op in ops if not writes(op)]
+        if not stores or not loads or stores + loads != ops or not _loops_around(stores[0]):
+            return None
+        loop, outermost = _loops_around(stores[0])[0], _loops_around(stores[0])[-1]
+        for op in ops:
+            is_plain = type(op) in (mem.LoadOp, mem.StoreOp) and "volatile" not in op.properties
+            if not is_plain or base_of(op.operands[0]) is not root or loop not in ancestors(op):
+                return None
+        for store in stores:
+            controls = list(takewhile(lambda parent: parent is not loop, ancestors(store)))
+            deciding = [store.operands[0], *(control.operands[0] for control in controls)]
+            if any(type(c) is not scf.IfOp for c in controls) or any(
+                is_within(v, outermost) for v in deciding
+            ):
+                return None
+        is_reused = len(loads) > len(stores) or any(
+            _loops_around(op)[0] is not loop for op in loads
+        )
+        if not is_reused or not contains(loop, *BARRIERS):
+            return None
+        return next(
+            (op for op in self.ops if number(op, ad.REVERSE, -1) == number(loop, ad.FORWARD)), None
+        )
+
+
+def _loops_around(op: Operation) -> list[Operation]:
+    return [parent for parent in ancestors(op) if type(parent) in LOOPS]
+
+
+def _repeat_store(b: Builder, store: Operation, copy: SSAValue, recorder: Recorder) -> None:
+    mirrors = enclosing_loops(b.block)
+    iterations = [b.sub(b.sub(Loop(op).bounds[1], 1), Loop(op).body.args[0]) for op in mirrors]
+
+    def again(b: Builder, value: SSAValue) -> SSAValue:
+        return recorder.record(value, b, iterations[: len(enclosing_loops(home(value)))])
+
+    def address(b: Builder, pointer: SSAValue) -> SSAValue:
+        if not isinstance(step := pointer.owner, mem.OffsetOp):
+            return copy
+        return b.offset(address(b, step.base), again(b, step.bytes))
+
+    path = list(takewhile(lambda op: type(op) not in LOOPS, [store, *ancestors(store)]))
+    for inner, branch in reversed(list(pairwise(path))):
+        sides = [b.nested(), b.nested()]
+        repeated = b.branch_of(again(b, branch.operands[0]), *((side, ()) for side in sides))
+        b = Builder.at_end(arms(repeated)[inner.parent is not arms(branch)[0]]).at(store)
+    value = again(b, store.operands[1])
+    b.store(value, address(b, store.operands[0]), align=store.properties.get("align"))
