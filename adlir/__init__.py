@@ -5,8 +5,8 @@ The names below are the whole public API; the submodules may change.
 
 from adlir.checking import check
 from adlir.errors import AdlirError
-from adlir.gradient import vjp
+from adlir.gradient import jvp, vjp
 from adlir.module import compile, load
 
-__all__ = ["AdlirError", "check", "compile", "load", "vjp"]
+__all__ = ["AdlirError", "check", "compile", "jvp", "load", "vjp"]
 __version__ = "0.1.0"

@@ -179,7 +179,7 @@ class _Tally:
         scale: np.ndarray,
         gradient: np.ndarray,
     ) -> None:
-        """A mismatch counts only where two step sizes agree, and the function looks smooth."""
+        """A mismatch counts only where two step sizes agree, and no kink can account for it."""
         tolerance, estimates = _TOLERANCE[self.precision], []
         centre = self.outputs(point)[0]
         for step in _STEPS[self.precision]:
@@ -200,7 +200,7 @@ class _Tally:
             if np.isfinite(slack) and abs(found - wanted) <= slack:
                 self.agreed += 1
                 return
-            if np.isfinite(wanted) and bend <= 0.1 * np.abs(up - down)[changed].sum():
+            if np.isfinite(wanted) and not abs(found - wanted) <= bend + slack:
                 length = (high - low)[moved].sum() if moved.sum() == 1 else 2 * step
                 estimates.append((found / length, wanted / length))
         if len(estimates) > 1 and np.isclose(

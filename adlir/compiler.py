@@ -49,6 +49,8 @@ def compiling(place: Place) -> Iterator[None]:
         except AdlirError as refusal:
             refusal.place = refusal.place or place
             raise
+        except OSError:
+            raise
         except RecursionError:
             raise AdlirError("the kernel is nested too deeply", place) from None
         except Exception as problem:
@@ -73,7 +75,7 @@ def to_text(module: ModuleOp) -> str:
 def import_entry(source: Source, entry: str, llvm: str) -> ModuleOp:
     """A module with just this kernel. `llvm` is clang's output, if the source is CUDA."""
     if not source.is_mlir:
-        return import_kernel(llvm, entry, source.name)
+        return import_kernel(llvm, entry, source)
     kernels = {text(kernel, "sym_name"): kernel for kernel in ir.kernels(read_mlir(source))}
     if entry not in kernels:
         hint = f"its kernels are: {', '.join(kernels)}" if kernels else ""

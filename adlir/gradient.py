@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -186,6 +186,12 @@ def _names(what: str, given: Any) -> tuple[str, ...]:
     if not all(isinstance(name, str) for name in names):
         raise AdlirError(f"{what} must be a name or a tuple of names, not {given!r}")
     return tuple(dict.fromkeys(names))
+
+
+def jvp(f: Kernel, wrt: Names = None, of: Names = None) -> NoReturn:
+    """Forward mode is not supported, so this refuses every kernel."""
+    place = f._entry.place if isinstance(f, Kernel) else None
+    raise AdlirError("forward mode is not supported", place, "adlir.vjp gives gradients")
 
 
 def vjp(f: Kernel, wrt: Names = None, of: Names = None, *, disable: Names = None) -> Gradient:

@@ -12,7 +12,7 @@ from adlir.dialects import simt
 from adlir.passes.analysis.memory import Memory, space_of
 from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.support.builder import Builder, Renaming
-from adlir.passes.support.launch import KernelPass, Launch
+from adlir.passes.support.launch import CONVERGED, KernelPass, Launch
 from adlir.passes.support.regions import (
     Loop,
     add_branch_result,
@@ -33,8 +33,6 @@ from adlir.passes.support.values import (
     walk,
 )
 
-CONVERGED = "adlir.converged"
-_SPLIT = "cannot differentiate a warp operation whose lanes are in both arms of a branch"
 _WARP_OPS = (simt.WarpOp, simt.ActiveMaskOp)
 
 
@@ -114,8 +112,11 @@ def _close(guard: Operation | None) -> None:
 
 def _flatten_branch(launch: Launch, op: Operation, alive: SSAValue) -> None:
     b, condition = Builder.before(op), op.operands[0]
-    for arm, taken in zip(arms(op), (condition, b.not_(condition)), strict=True):
-        inner, ops = b.and_(alive, taken), body_ops(arm)
+    sides = [b.and_(alive, condition), b.and_(alive, b.not_(condition))]
+    if all(any(type(inner) in BARRIERS for inner in walk(arm)) for arm in arms(op)):
+        _trap_if(b, b.and_(*(_any(b, side) for side in sides)), "a barrier whose threads")
+    for arm, inner in zip(arms(op), sides, strict=True):
+        ops = body_ops(arm)
         inline_before(arm, op)
         _predicate(launch, ops, inner)
     ends = zip(*(terminator(arm).operands for arm in arms(op)), strict=True)
@@ -149,6 +150,12 @@ def _predicate_loop(launch: Launch, loop: Loop, alive: SSAValue) -> None:
     results = b.repeat_of(inits, body, _any(body, again), [again, *nexts]).results
     erase(loop.op, *results[1 + len(counter) :])
     _predicate(launch, work, live)
+
+
+def _trap_if(b: Builder, is_split: SSAValue, subject: str) -> None:
+    """Nearly every branch with such arms is taken by all alike, but only the run can tell."""
+    cause = f"cannot differentiate {subject} are in both arms of a branch"
+    b.branch(is_split, lambda b: b.emit(simt.TrapOp, cause=cause).results)
 
 
 def _any(b: Builder, vote: SSAValue) -> SSAValue:
@@ -190,9 +197,8 @@ class _Masks:
             elif isinstance(op, simt.WarpOp) and op is not lanes.owner:
                 b = Builder.before(op)
                 if busy and self.is_users(op):
-                    # No mask can pair operations in two arms, and a warp hardly ever tries to.
                     is_split = b.compare("ne", b.and_(op.operands[0], busy), 0)
-                    b.branch(is_split, lambda b: b.emit(simt.TrapOp, cause=_SPLIT).results)
+                    _trap_if(b, is_split, "a warp operation whose lanes")
                 op.operands[0] = b.and_(op.operands[0], lanes)
             elif op.regions and contains(op, *_WARP_OPS):
                 if self.uniformity.of_control(op) <= Level.WARP:

@@ -12,8 +12,17 @@ from typing import Any
 
 from xdsl.context import Context
 from xdsl.dialects import arith, func, gpu, math, memref, scf
-from xdsl.dialects.builtin import Builtin, MemRefType, ModuleOp, StringAttr, UnknownLoc, i1
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.dialects.builtin import (
+    Builtin,
+    MemRefType,
+    ModuleOp,
+    StringAttr,
+    TensorType,
+    UnitAttr,
+    UnknownLoc,
+    i1,
+)
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
@@ -49,7 +58,11 @@ def parse_mlir(text: str, name: str, ctx: Context | None = None) -> ModuleOp:
         parser = _Parser(ctx or context(), text, name)
         module = parser.parse_module()
     except ParseError as problem:
-        raise AdlirError(problem.msg, _place(name, text, problem.span.start)) from None
+        undefined = "not defined" in problem.msg and re.search(r"%[\w$.-]+", problem.msg)
+        use = undefined and re.search(rf"{re.escape(undefined[0])}(?![\w$.-])", text)
+        raise AdlirError(
+            problem.msg, _place(name, text, use.start() if use else problem.span.start)
+        ) from None
     except Exception as problem:  # xDSL reports some faults of the text by whatever was raised
         cause = (str(problem).strip().splitlines() or [type(problem).__name__])[0]
         raise AdlirError(
@@ -148,14 +161,27 @@ def _function(p: Parser) -> Operation:
 
 
 def _return(p: Parser) -> Operation:
-    operands = (
-        p.parse_optional_undelimited_comma_separated_list(p.parse_optional_operand, p.parse_operand)
-        or []
-    )
-    if operands:
-        p.parse_punctuation(":")
-        p.parse_comma_separated_list(p.Delimiter.NONE, p.parse_type)
-    return gpu.ReturnOp(operands)
+    return gpu.ReturnOp(list(func.ReturnOp.parse(p).operands))
+
+
+def _global(p: Parser) -> Operation:
+    visibility = StringAttr(p.parse_optional_str_literal() or "public")
+    flags = {"constant": UnitAttr()} if p.parse_optional_keyword("constant") else {}
+    name, _, kind = p.parse_symbol_name(), p.parse_punctuation(":"), p.parse_type()
+    initial: Attribute = UnitAttr()
+    if p.parse_optional_punctuation("=") and not p.parse_optional_keyword("uninitialized"):
+        if not isinstance(kind, MemRefType):
+            p.raise_error("expected a memref type")
+        p.parse_keyword("dense")
+        initial = p.parse_dense_int_or_fp_elements_attr(TensorType(kind.element_type, kind.shape))
+    p.parse_optional_attr_dict()
+    properties = {
+        "sym_name": name,
+        "sym_visibility": visibility,
+        "type": kind,
+        "initial_value": initial,
+    }
+    return memref.GlobalOp.create(properties=properties | flags)
 
 
 def _index(kind: Any, p: Parser) -> Operation:
@@ -195,5 +221,6 @@ _SYNTAX: dict[str, Callable[[Parser], Operation]] = {
     "gpu.lane_id": lambda p: gpu.LaneIdOp(),
     "gpu.shuffle": _shuffle,
     "memref.atomic_rmw": _atomic,
+    "memref.global": _global,
     **{kind.name: partial(_index, kind) for kind in (*ID_OPS, gpu.GlobalIdOp)},
 }

@@ -55,6 +55,14 @@ class Source:
         is_mlir = "__global__" not in text and re.search(r"\bgpu\.module\b", text) is not None
         return _checked("<source>", text, os.getcwd(), options, is_mlir)
 
+    def place_of_call(self, name: str) -> Place:
+        """Where `name(` first stands outside a line comment, for what clang leaves no trace of."""
+        pattern = re.compile(rf"\b{re.escape(name)}\s*\(")
+        lines = enumerate(self.text.split("\n"), 1)
+        return Place(
+            self.name, next((k for k, s in lines if pattern.search(s.partition("//")[0])), 0)
+        )
+
 
 def decode(data: bytes) -> str:
     for mark, encoding in _MARKS:

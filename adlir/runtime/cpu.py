@@ -24,7 +24,7 @@ _STOPPED = 7
 _FAULTS = {  # by the numbers of cpu_runtime/threads.h
     1: "{thread} accesses '{subject}' out of bounds",
     2: "{subject} in {thread}",
-    3: "{thread} waits at this barrier, while others of its block wait at {other}",
+    3: "{thread} waits at this barrier or warp operation, while others wait at {other}",
     4: "{thread} waits here for lanes that never come",
     5: "{thread} races on '{subject}' with another thread's access at {other}",
     6: "out of memory",

@@ -15,6 +15,7 @@ from adlir.passes.support.regions import Loop, yielded
 from adlir.passes.support.values import (
     LOOPS,
     accessed_type,
+    ancestors,
     constant,
     is_pointer,
     number,
@@ -122,6 +123,14 @@ def writes(op: Operation) -> bool:
     return type(op) is not mem.LoadOp
 
 
+def may_wait(op: Operation) -> bool:
+    """Whether `op` may be the read of a loop that waits for another thread."""
+    polls = type(op) in (mem.AtomicOp, mem.CompareSwapOp) or "volatile" in op.properties
+    if not (polls and reads(op) and op.results[0].first_use):
+        return False
+    return any(type(parent) is scf.WhileOp for parent in ancestors(op))
+
+
 class Memory:
     """A root is a kernel's pointer argument or a buffer that it declares. Roots do not overlap."""
 
@@ -184,6 +193,8 @@ class Memory:
     def _flow(self, to: SSAValue, source: SSAValue, displacement: Offsets) -> bool:
         changed, known = False, self._targets[to]
         for root, offsets in list(self._targets[source].items()):
+            if displacement.start < 0:  # perhaps from one past the end of an array
+                offsets = offsets._replace(spread=offsets.spread + offsets.grain)
             offsets = offsets.plus(displacement)
             if root in known:
                 offsets = known[root].union(offsets)

@@ -10,11 +10,14 @@ from xdsl.ir import Operation, SSAValue
 from adlir.dialects import mem, simt
 from adlir.dialects.signature import SCALAR_BYTES, is_real
 from adlir.passes.analysis.activity import TO_INTEGER, Activity
-from adlir.passes.analysis.memory import Memory, Offsets, reads, space_of, writes
+from adlir.passes.analysis.memory import Memory, Offsets, may_wait, reads, space_of, writes
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.values import (
+    BARRIERS,
     accessed_type,
     ancestors,
+    constant,
+    contains,
     is_float,
     is_integer,
     refusal,
@@ -37,8 +40,8 @@ def check_differentiable(launch: Launch, activity: Activity) -> None:
             accesses[root].append(op)
     for root, found in accesses.items():
         _check_types(launch, activity, root, found)
-        if space_of(root) == "global":
-            _check_blocks_are_independent(launch, ops, root, found)
+        if space_of(root) != "local":
+            _check_hand_overs(launch, ops, root, found)
 
 
 def _check_result(op: Operation) -> None:
@@ -99,33 +102,51 @@ def _check_types(
 def _only_moves_within_shared(op: Operation, memory: Memory) -> bool:
     users = [use.operation for result in op.results for use in result.uses]
     return bool(users) and all(
-        type(user) is mem.StoreOp
-        and all(space_of(r) == "shared" for r in memory.targets(user.pointer))
+        type(user) is mem.StoreOp and {*map(space_of, memory.targets(user.pointer))} == {"shared"}
         for user in users
     )
 
 
-def _check_blocks_are_independent(
+def _check_hand_overs(
     launch: Launch, ops: list[Operation], root: SSAValue, accesses: list[Operation]
 ) -> None:
-    """A block starts its reverse sweep at once, so no other block may read what it wrote."""
+    """Only barriers have a mirror image, so nothing else may order a write and its reader."""
     has_reader = any(reads(op) and op.results[0].first_use for op in accesses)
     if not (has_reader and any(map(writes, accesses))):
         return
+    is_global = space_of(root) == "global"
+    is_summed = any(type(op) is mem.AtomicOp for op in accesses)
     for op in ops:
-        is_fence = type(op) is simt.FenceOp and text(op, "scope") != "block"
-        if is_fence or (op in accesses and "volatile" in op.properties) or _is_lock(op):
-            name = launch.label(root)
-            cause = f"cannot differentiate blocks that pass values to each other through '{name}'"
-            raise refusal(op, cause, "split the kernel in two at this point")
+        if type(op) is simt.FenceOp:
+            is_beside_barrier = any(type(other) in BARRIERS for other in (op.prev_op, op.next_op))
+            hands_over = is_global if text(op, "scope") != "block" else not is_beside_barrier
+            hands_over |= not is_beside_barrier and any(map(_is_ticket, ops))
+        elif _is_polling(op):
+            hands_over = True
+        else:
+            is_volatile = op in accesses and "volatile" in op.properties
+            hands_over = is_global and (is_volatile or (is_summed and _is_ticket(op)))
+        if hands_over:
+            who = "blocks" if is_global else "threads"
+            cause = (
+                f"cannot differentiate {who} that hand over '{launch.label(root)}' with no barrier"
+            )
+            raise refusal(
+                op, cause, "split the kernel in two here" if is_global else "use a barrier"
+            )
 
 
-def _is_lock(op: Operation) -> bool:
-    swaps = type(op) is mem.CompareSwapOp or (
-        type(op) is mem.AtomicOp and text(op, "kind") == "xchg"
-    )
-    return (
-        swaps
-        and bool(op.results[0].first_use)
-        and any(type(p) is scf.WhileOp for p in ancestors(op))
-    )
+def _is_ticket(op: Operation) -> bool:
+    return type(op) in (mem.AtomicOp, mem.CompareSwapOp) and bool(op.results[0].first_use)
+
+
+def _is_polling(op: Operation) -> bool:
+    """Whether a loop with no barrier may be waiting on an integer that `op` reads.
+
+    A counter that each iteration moves on hands out work instead.
+    """
+    if not may_wait(op) or not is_integer(op.results[0].type):
+        return False
+    counts = text(op, "kind") in ("add", "uinc_wrap") and constant(op.operands[1]) != 0
+    loop = next(parent for parent in ancestors(op) if type(parent) is scf.WhileOp)
+    return not counts and not contains(loop, *BARRIERS)

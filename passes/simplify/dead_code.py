@@ -9,8 +9,8 @@ from xdsl.dialects import gpu, scf
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from adlir.dialects import ad, host, mem, simt
-from adlir.passes.analysis.memory import Memory, Offsets, reads, space_of, writes
-from adlir.passes.support.launch import Launch
+from adlir.passes.analysis.memory import Memory, Offsets, may_wait, space_of, writes
+from adlir.passes.support.launch import CONVERGED, Launch
 from adlir.passes.support.regions import Loop, drop_branch_results, erase, replace, yielded
 from adlir.passes.support.values import BARRIERS, LOOPS, ancestors, number, walk
 
@@ -59,7 +59,8 @@ class _Liveness:
     """A write is live if the caller sees its buffer, or if a live read can come after it.
 
     Program order decides "after" for other threads too: without a barrier between them, which puts
-    the two in order, a write and a read of one address would be a race.
+    the two in order, a write and a read of one address would be a race. That does not hold with
+    fences, nor before `converge`, when barriers in different branches may still pair up.
     """
 
     def __init__(self, launch: Launch) -> None:
@@ -69,11 +70,12 @@ class _Liveness:
         self.values: set[SSAValue] = set()
         self._pending: list[SSAValue] = []
         self._position = {op: k for k, op in enumerate(self.order)}
-        self._is_fenced = any(type(op) is simt.FenceOp for op in self.order)
+        waits = () if CONVERGED in launch.kernel.attributes else (*BARRIERS, simt.WarpBarrierOp)
+        self._is_unordered = any(type(op) in (simt.FenceOp, *waits) for op in self.order)
         self._last_read: dict[SSAValue, dict[tuple[Offsets, int], float]] = defaultdict(dict)
         seen = {a for a in launch.body.args if _is_visible(launch, launch.passed_as(a))}
         for op in self.order:
-            if type(op) in (simt.TrapOp, simt.FenceOp) or _may_wait(op):
+            if type(op) in (simt.TrapOp, simt.FenceOp) or may_wait(op):
                 self._need_op(op)
         unsettled = [op for op in self.memory.accesses if writes(op)]
         barriers = [op for op in self.order if type(op) in (*BARRIERS, simt.WarpBarrierOp)]
@@ -114,7 +116,7 @@ class _Liveness:
 
     def _note_read(self, op: Operation) -> None:
         last: float = self._position[op]
-        if self._is_fenced or type(op) in (mem.AtomicOp, mem.CompareSwapOp):
+        if self._is_unordered or type(op) in (mem.AtomicOp, mem.CompareSwapOp):
             last = inf
         else:
             for parent in ancestors(op):
@@ -169,11 +171,3 @@ def _is_visible(launch: Launch, buffer: SSAValue) -> bool:
     """Whether the caller, or another kernel, gets to see `buffer`."""
     is_temporary = isinstance(buffer.owner, host.Buffer)
     return not is_temporary or any(use.operation is not launch.op for use in buffer.uses)
-
-
-def _may_wait(op: Operation) -> bool:
-    """Whether `op` may be the read of a loop that waits for another thread."""
-    polls = type(op) in (mem.AtomicOp, mem.CompareSwapOp) or "volatile" in op.properties
-    if not (polls and reads(op) and op.results[0].first_use):
-        return False
-    return any(type(parent) is scf.WhileOp for parent in ancestors(op))

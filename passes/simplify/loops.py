@@ -155,7 +155,9 @@ def _counting(
         if bits(start.type) < 64 and not (is_natural(start) and is_natural(bound)):
             start, bound, step = (b.resize(v, i64, signed=False) for v in (start, bound, step))
         elif not is_natural(start):
-            start = b.op(arith.MinUIOp, start, b.add(bound, int(test == "ule")))
+            end = b.add(bound, int(test == "ule"))
+            distance = b.sub(end, b.op(arith.MinUIOp, start, end))
+            return (0, distance, step), lambda b, k: b.add(start, k)
     elif test not in ("slt", "sle") or sign < 0:
         return None
     return (start, b.add(bound, int(test.endswith("le"))), step), lambda b, k: k

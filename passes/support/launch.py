@@ -47,6 +47,8 @@ OUTPUTS = "adlir.outputs"
 """On a host function: the name of each gradient that it returns."""
 EXAMPLE = "adlir.example"
 """On a host function: the integer inputs, and sizes, of a call that it is to serve well."""
+CONVERGED = "adlir.converged"
+"""On a kernel that has been through `converge`."""
 REMARKS = "adlir.remarks"
 """On the module: `[file, line, pass, text]` for each thing that a pass did or could not do."""
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from xdsl.dialects import scf
+from xdsl.dialects import gpu, scf
 from xdsl.ir import Operation, SSAValue
 
+from adlir.dialects.signature import GEOMETRY, SCALAR_BYTES, Slot
+from adlir.passes.support.launch import SLOTS
 from adlir.passes.support.regions import terminator
-from adlir.passes.support.values import refusal
+from adlir.passes.support.values import from_attribute, refusal, type_of
 
 
 def verify(op: Operation, visible: set[SSAValue] | None = None) -> None:
@@ -28,8 +30,29 @@ def verify(op: Operation, visible: set[SSAValue] | None = None) -> None:
     except Exception as problem:  # some of xDSL's verifiers raise a bare Exception
         cause = (str(problem).strip().splitlines() or [type(problem).__name__])[0]
         raise refusal(op, f"'{op.name}' is malformed: {cause}") from None
+    if SLOTS in op.attributes and not _slots_agree(op):
+        raise refusal(op, f"'{SLOTS}' does not describe the function's arguments")
     if not agree:
         raise refusal(op, f"the regions of '{op.name}' yield values of the wrong types")
+
+
+def _slots_agree(op: Operation) -> bool:
+    try:
+        slots = [Slot.from_data(data) for data in from_attribute(op.attributes[SLOTS])]
+        fields = [field for slot in slots if slot.pointee for field in slot.pointee.fields]
+        scalars = [slot.scalar for slot in slots] + [field.scalar for field in fields]
+        is_sound = all(scalar in SCALAR_BYTES for scalar in scalars)
+        is_sound &= all(
+            (s.scalar == "ptr") == bool(s.pointee and s.pointee.size > 0) for s in slots
+        )
+        is_sound &= all(slot.parameter and slot.align > 0 for slot in slots)
+    except (AttributeError, KeyError, TypeError):
+        return False
+    first = 0 if type(op) is gpu.FuncOp else len(GEOMETRY)
+    kinds = op.regions[0].block.arg_types[first:]
+    return is_sound and [type_of(s.scalar) for s in slots] == [
+        *kinds[: len(slots) if first else None]
+    ]
 
 
 def _yields_agree(op: Operation) -> bool:

@@ -71,6 +71,9 @@ static void run_warp(Block* b, Thread* warp, u32 lanes) {
         EACH_LANE(lane, alive) {
             Wait wait = warp[lane].wait;
             u32 group = wait == BARRIER || wait == READY ? 0 : gather(warp, alive, warp + lane);
+            if (b->launch->check) EACH_LANE(other, group)
+                if (warp[other].site != warp[lane].site)
+                    fail(warp + lane, DIVERGENT_BARRIER, warp[lane].site, warp[other].site);
             if (group) exchange(warp, group, wait);
             progress |= group != 0;
         }

@@ -23,6 +23,7 @@ from adlir.frontend.llvm.instructions import Lowering, Variables
 from adlir.frontend.llvm.moves import retype_moves
 from adlir.frontend.llvm.structure import structure
 from adlir.frontend.llvm.syntax import Instruction, ModuleText, Parser, Type, Unsupported, unescape
+from adlir.frontend.source import Source
 from adlir.passes.analysis.memory import Memory, writes
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.launch import SLOTS, identifier, module_of
@@ -32,12 +33,15 @@ MAX_INSTRUCTIONS = 300_000
 """After inlining, and before any of them is simplified away."""
 
 
-def import_kernel(text: str, entry: str, file: str) -> ModuleOp:
+def import_kernel(text: str, entry: str, source: Source) -> ModuleOp:
     """`text` is clang's output, in which `ENTRY` points to the kernel."""
     pointer = re.search(rf'^@{ENTRY} = .* ptr (@"[^"]*"|@[-\w.$]+)', text, re.MULTILINE)
-    original = ModuleText(text)
+    original, file = ModuleText(text), source.name
     if not pointer or pointer[1] not in original.functions:
-        raise AdlirError(f"'{entry}' is not a kernel that this file defines", Place(file))
+        cause = f"'{entry}' is a host function or has no definition, and only kernels are supported"
+        raise AdlirError(
+            cause, source.place_of_call(entry.partition("<")[0].rpartition(":")[2].strip())
+        )
     symbol = pointer[1]
     place = DebugInfo(original, file).place(_debug(original.functions[symbol][2])) or Place(file)
     if "ptx_kernel" not in original.functions[symbol][0].partition("@")[0]:
