@@ -93,8 +93,13 @@ def describe(module: ModuleOp) -> dict[str, Any]:
     slots, written = from_attribute(kernel.attributes[ir.SLOTS]), Memory(kernel.body.block).written
     pairs = zip(slots, kernel.body.block.args, strict=True)
     names = [slot["name"] for slot, argument in pairs if argument in written]
-    is_single = any(f32 in op.result_types for op in walk(kernel))
-    return {"slots": slots, "place": place_of(kernel), "written": names, "single": is_single}
+    return {
+        "slots": slots,
+        "place": place_of(kernel),
+        "written": names,
+        "single": any(f32 in op.result_types for op in walk(kernel)),
+        "vectors": any("align" in op.properties for op in walk(kernel)),
+    }
 
 
 def default_names(module: ModuleOp) -> list[list[str]]:
@@ -114,6 +119,7 @@ def _passes(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> list[M
             "values": tuple(f"{name}={value}" for name, value in example.items()),
             "same": tuple(map("=".join, job.same)),
             "overlap": tuple(map("=".join, job.overlap)),
+            "aligned": job.aligned,
         },
         "simplify": {},
         "scalarize": {},

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -19,7 +20,7 @@ from adlir.runtime.arguments import Call
 from adlir.runtime.arrays import CPU, Array, from_numpy, to_numpy
 from adlir.runtime.program import Program
 from adlir.runtime.runner import Runner, Shapes
-from adlir.variants import quoting
+from adlir.variants import Values, quoting
 
 Names = str | Iterable[str] | None
 
@@ -87,7 +88,9 @@ class Gradient:
             runner = entry.runner(call, check)
             job = self._job(call, runner.target)
             values = call.values | self._seeds(call, job, seeds)
-            found = entry.run(job, call, values, runner, self._shapes(call, runner))
+            found = entry.run(
+                self._for_alignment(job, values), call, values, runner, self._shapes(call, runner)
+            )
         return {
             name: found[name].library.export(found[name]) if name in found else None
             for name in self.wrt
@@ -109,7 +112,7 @@ class Gradient:
                 call, target or (DEFAULT_GPU if runner.device == CPU else runner.target)
             )
             values = call.values | {SEED + name: call.values[name] for name in self.of}
-            return entry.program(job, call, values, runner)
+            return entry.program(self._for_alignment(job, values), call, values, runner)
 
     def _job(self, call: Call, target: str) -> Job:
         same, overlap = call.aliases(self._changing)
@@ -122,6 +125,11 @@ class Gradient:
                     f"{' and '.join(map(repr, group))} view one array as different types"
                 )
         return Job(target, call.geometry[3:6], self._derivative, same)
+
+    def _for_alignment(self, job: Job, values: Values) -> Job:
+        arrays = (value for value in values.values() if isinstance(value, Array))
+        is_shifted = self._entry.uses_vectors and any(array.address % 16 for array in arrays)
+        return job._replace(aligned=False) if is_shifted else job
 
     def _seeds(self, call: Call, job: Job, seeds: Any) -> dict[str, Array | None]:
         signature = self._entry.signature
@@ -146,14 +154,15 @@ class Gradient:
             return None
         if given is None:
             raise signature.error(f"{what} is missing")
-        seed = signature.array(what, slot, given, output)
+        seed = signature.array(
+            what, replace(slot, align=min(slot.align, output.dtype.alignment)), given, output
+        )
         if seed.shape != output.shape or seed.nbytes != output.nbytes:
             found, wanted = (f"{a.dtype}{list(a.shape)}" for a in (seed, output))
             raise signature.error(f"{what} is {found}, and '{slot.name}' is {wanted}")
-        # The kernel may use vector accesses on its array; a gradient has zeros in integer fields.
-        is_misaligned = seed.address % 16 and not output.address % 8 and seed.device != CPU
+        # A gradient that starts as a copy of the seed must have zeros in its integer fields.
         has_integers = seed.dtype.names and any(k.kind != "f" for _, k in dtypes.leaves(seed.dtype))
-        return _sum([seed]) if is_misaligned or has_integers else seed
+        return _sum([seed]) if has_integers else seed
 
     def _shapes(self, call: Call, runner: Runner) -> Shapes:
         shapes = {}

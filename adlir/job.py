@@ -30,6 +30,7 @@ class Job(NamedTuple):
     derivative: Derivative | None = None
     same: tuple[tuple[str, ...], ...] = ()
     overlap: tuple[tuple[str, ...], ...] = ()
+    aligned: bool = True
 
 
 def disabled_passes(names: Iterable[str]) -> tuple[str, ...]:

@@ -90,6 +90,7 @@ class Entry:
         self._identity = cache.digest([key, self._record["llvm"]])
         self.place = Place(*self._record["place"])
         self.uses_single_precision: bool = self._record["single"]
+        self.uses_vectors: bool = self._record["vectors"]
         slots = [Slot.from_data(data) for data in self._record["slots"]]
         self.signature = Signature(slots, self._record["written"], self.place)
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from xdsl.dialects import gpu
 from xdsl.dialects.builtin import i64
+from xdsl.ir import Block
 
 from adlir.dialects import mem
 from adlir.dialects.signature import GEOMETRY
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.launch import EXAMPLE, KernelPass, Launch
 from adlir.passes.support.regions import replace
-from adlir.passes.support.values import axis, refusal, walk
+from adlir.passes.support.values import accessed_type, axis, number, refusal, size_of, walk
 
 SAME = "adlir.same"
 """On a host function: groups of parameters that are bound to one array."""
@@ -25,7 +26,8 @@ class SpecializePass(KernelPass):
     Later passes prove things for the example and assume only what their proofs use, so other
     sizes run the same code. `values` holds "n=1000" for an integer, or the bytes in a buffer.
     `same` holds "x=out" for names bound to one array, and `overlap` the same for views that share
-    only a part. Without them, a buffer that is written overlaps no other.
+    only a part. Without them, a buffer that is written overlaps no other. With `aligned` false,
+    an array may start off a 16-byte boundary, and so be aligned unlike its gradient.
     """
 
     name = "specialize"
@@ -35,6 +37,7 @@ class SpecializePass(KernelPass):
     values: tuple[str, ...] = ()
     same: tuple[str, ...] = ()
     overlap: tuple[str, ...] = ()
+    aligned: bool = True
 
     def run(self, launch: Launch) -> None:
         grid, block = ((*shape, 1, 1)[:3] for shape in (self.grid, self.block))
@@ -51,6 +54,8 @@ class SpecializePass(KernelPass):
             launch.decide([f"{launch.name(launch.op.operands[index])} == {extent}"])
             launch.op.operands[index] = launch.formula(str(extent))
 
+        if not self.aligned:
+            forget_alignment(launch.body)
         buffers = {launch.label(a): a for a in launch.body.args if a.type == mem.ptr}
         b = Builder.at_start(launch.body)
         for group in (*self.same, *self.overlap):
@@ -68,3 +73,9 @@ class SpecializePass(KernelPass):
                     use.operation.operands[use.index] = derived
         if self.same:
             launch.write(SAME, [group.split("=") for group in self.same])
+
+
+def forget_alignment(body: Block) -> None:
+    for op in walk(body):
+        if isinstance(op, mem.Access) and number(op, "align") > size_of(accessed_type(op)):
+            del op.properties["align"]

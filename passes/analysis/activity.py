@@ -152,7 +152,7 @@ class Activity:
             self._connect_bit_trick(op)
 
     def _connect_bit_trick(self, op: Operation) -> None:
-        """A float's bits, read as a number, are roughly its logarithm; kernels use both directions."""
+        """A float's bits, read as a number, are roughly its logarithm. Kernels go both ways."""
         if type(op) in (arith.SIToFPOp, arith.UIToFPOp):
             for cast in _terms(op.operands[0], arith.BitcastOp):
                 self._edge(cast.results[0], op.results[0])

@@ -329,6 +329,10 @@ class Emitter(ABC):
     def arithmetic(self, op: Operation) -> str:
         name, result = function_name(op), llvm_type(op.results[0].type)
         typed = [self.typed(operand) for operand in op.operands]
+        if name in ("andi", "ori") and result == "i1":
+            # One side may have overflowed, where the source would not have evaluated it.
+            first, second = (self.value(f"freeze {operand}") for operand in typed)
+            return self.value(f"{_BINARY[name]} i1 {first}, {second}")
         if name in _BINARY:
             return self.value(
                 f"{_BINARY[name]}{_flags(op)} {typed[0]}, {self.names[op.operands[1]]}"

@@ -11,6 +11,7 @@ from adlir.dialects.signature import SCALAR_BYTES, SEED, Slot
 from adlir.passes.analysis.activity import Request
 from adlir.passes.analysis.memory import declared_size, space_of
 from adlir.passes.reverse_diff.selection import Selection
+from adlir.passes.specialize import forget_alignment
 from adlir.passes.support.builder import Builder, Operand
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop, add_branch_result, yielded
@@ -41,8 +42,7 @@ class Shadows:
         kept = self._pointer_accesses()
         if any(type(op) is mem.AddressOp for op in walk(launch.body)):
             # The kernel may adapt to the alignment of its arrays, which their twins do not share.
-            for op in self.memory.accesses:
-                op.properties.pop("align", None)
+            forget_alignment(launch.body)
         self._prepare_host(request)
         self._declare()
         for op in kept:

@@ -14,7 +14,7 @@ from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.reverse_diff.selection import Selection
 from adlir.passes.reverse_diff.shadows import Shadows
 from adlir.passes.rules.scalar import Scalar
-from adlir.passes.rules.scalar_rules import EXPONENTIAL, FINITE, SINGULAR, rule, rule_name
+from adlir.passes.rules.scalar_rules import EXPONENTIAL, FINITE, POLES, SINGULAR, rule, rule_name
 from adlir.passes.rules.shuffle_rule import shuffle_adjoint
 from adlir.passes.support.builder import Builder, Values
 from adlir.passes.support.launch import Launch
@@ -240,7 +240,7 @@ class Sweep:
             amount = term.value
             is_scaled = name in ("mulf", "fma") and all(map(_is_finite, used))
             is_divided = name == "divf" and all(constant(value) for value in used)
-            is_steep = name in SINGULAR or name in EXPONENTIAL or any(map(_may_overflow, used))
+            is_steep = name in (*SINGULAR, *POLES, *EXPONENTIAL) or any(map(_may_overflow, used))
             if not (name in FINITE or is_scaled or is_divided):
                 singular = UnitAttr() if is_steep else None
                 amount = b.op(ad.UnlessZeroOp, d, amount, singular=singular)
@@ -248,7 +248,7 @@ class Sweep:
 
 
 def _may_overflow(value: SSAValue, depth: int = 3) -> bool:
-    """Ordinary inputs make an exponential infinite, and as in `1 / (1 + exp(-x))` that is no fault."""
+    """Ordinary inputs make an exponential infinite, harmlessly so in `1 / (1 + exp(-x))`."""
     op = value.owner
     if not isinstance(op, Operation) or not is_pure(op):
         return False

@@ -180,6 +180,7 @@ SINGULAR: dict[str, Row] = {
 }
 """Derivatives that are infinite or undefined at a point where the function is finite."""
 
+POLES = ("divf", "fast_fdivide", "rsqrt", "log", "log2", "log10")
 EXPONENTIAL = ("exp", "exp2", "exp10", "expm1", "sinh", "cosh", "pow")
 
 RULES = FINITE | REGULAR | SINGULAR

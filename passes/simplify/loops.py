@@ -151,7 +151,7 @@ def _counting(
         return (0, distance, 1), lambda b, k: b.add(start, b.mul(k, sign))
     if test in ("sgt", "sge") and sign < 0:
         return (b.sub(0, start), b.sub(int(test == "sge"), bound), step), lambda b, k: b.sub(0, k)
-    if test in ("ult", "ule") and sign > 0 and is_natural(step):
+    if test in ("ult", "ule") and sign > 0 and is_natural(step) and (constant(step) or 0) < 2**31:
         if bits(start.type) < 64 and not (is_natural(start) and is_natural(bound)):
             start, bound, step = (b.resize(v, i64, signed=False) for v in (start, bound, step))
         elif not is_natural(start):

@@ -67,7 +67,7 @@ __global__ void a_whole_warp_returns(float* y, int n) {
 }
 
 // CHECK-LABEL: module @both_arms_wait_for_all_lanes
-// CHECK: simt.trap "lanes of a warp take both arms
+// CHECK: simt.trap "cannot differentiate a warp operation whose lanes are in both arms
 __global__ void both_arms_wait_for_all_lanes(float* y, float x) {
   *y = y[threadIdx.x] > 0 ? __shfl_xor_sync(~0u, x, 1) : __shfl_xor_sync(~0u, x, 2);
 }

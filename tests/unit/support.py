@@ -136,9 +136,8 @@ def kernel_differences(f, grid, block, args, name, seeds, shared_mem=0):
     """The gradient for one argument of a float64 kernel, from forward runs on the CPU."""
 
     def loss(x):
-        moved = {
-            k: x[()] if v is args[name] and (k == name or x.ndim) else v for k, v in args.items()
-        }
+        names = [k for k, v in args.items() if v is args[name] and (k == name or x.ndim)]
+        moved = args | dict.fromkeys(names, x[()])
         after = Device("cpu").forward(f, grid, block, moved, shared_mem)
         return sum(np.sum(seed * after[k]) for k, seed in seeds.items())
 

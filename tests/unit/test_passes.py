@@ -101,6 +101,32 @@ CASES = {
         lambda x, w: np.polyval(w[::-1], x**5),
         {"scalarize": r"!st\.local"},
     ),
+    "all-pairs-tile": Case(
+        """__shared__ real tile[64];
+           real mine = i < n ? x[i] : 0, sum = 0;
+           for (int base = 0; base < n; base += 64) {
+             int j = base + threadIdx.x;
+             tile[threadIdx.x] = j < n ? x[j] * w[0] : 0;
+             __syncthreads();
+             for (int k = 0; k < 64; k++) sum += sin(tile[k] * mine);
+             __syncthreads();
+           }
+           if (i < n) y[i] = sum / n;""",
+        lambda x, w: np.sin(np.outer(x, x * w[0])).mean(1),
+        {
+            "to-be-recorded": "tile is filled again",
+            "reduce-atomics": "tile is gathered",
+            "hoist-guards": "looked for once",
+        },
+    ),
+    "unused-infinite-sum": Case(
+        """if (i >= n) return;
+           real sum = 0, scale = 1.0 / (i % 3);
+           for (int k = 0; k < n % 8; k++) sum += x[i] * (scale * (k + 1));
+           y[i] = (i % 3 ? sum : x[i]) * w[0];""",
+        lambda x, w: w[0] * x * np.resize([1, (s := sum(range(len(x) % 8 + 1))), s / 2], len(x)),
+        {"hoist-guards": "looked for once"},
+    ),
     "tile-only-compared": Case(
         """__shared__ real tile[64];
            tile[threadIdx.x] = i < n ? x[i] : 0;

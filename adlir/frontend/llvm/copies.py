@@ -71,9 +71,7 @@ def _split(op: Operation, layout: Layout) -> None:
     if constant(size) is not None and constant(size) <= _STRAIGHT:
         move(b, 0, pieces_of(layout, constant(size)))
     elif text(op, "kind") == "memmove":
-        raise refusal(
-            op, f"memmove is supported only for a constant size of up to {_STRAIGHT} bytes"
-        )
+        raise refusal(op, f"memmove needs a constant size of at most {_STRAIGHT} bytes")
     else:
         step, whole = layout.size, b.div(size, layout.size)
         b.loop(

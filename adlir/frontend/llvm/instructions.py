@@ -58,8 +58,6 @@ class Lowering:
         self.module = module
         self.debug = debug
         self.buffers = buffers
-        self.extents: dict[str, int] = {}
-        """For a pointer to a row, the size of the whole array, which code may index right through."""
 
     def located(self, b: Builder, debug: str) -> Builder:
         place = self.debug.place(debug)
@@ -101,10 +99,7 @@ class Lowering:
         if opcode in ("load", "store"):
             return _access(b, instruction, *operands)
         if opcode == "getelementptr":
-            extent = self.extents.get(str(instruction.operands[0].data), 0)
-            if kind.length is not None and kind.members[0].length is not None:
-                self.extents[instruction.name] = max(extent, kind.size)
-            return (_address(b, kind, extent, *(scalars[0] for scalars in operands)),)
+            return (_address(b, kind, *(scalars[0] for scalars in operands)),)
         if opcode in ("extractvalue", "insertvalue", "extractelement", "insertelement"):
             path = [int(word) for word in words] or [constant(operands.pop()[0])]
             if None in path:
@@ -186,9 +181,7 @@ def _span(kind: Type, path: list[int]) -> tuple[int, int]:
     return start, start + len(_types(kind))
 
 
-def _address(
-    b: Builder, kind: Type, extent: int, pointer: SSAValue, *indices: SSAValue
-) -> SSAValue:
+def _address(b: Builder, kind: Type, pointer: SSAValue, *indices: SSAValue) -> SSAValue:
     pointer = b.offset(pointer, indices[0], kind.size) if indices else pointer
     for index in indices[1:]:
         if kind.length is None or constant(index) is not None:
@@ -196,7 +189,7 @@ def _address(
             pointer = b.offset(pointer, offset)
             continue
         length, kind = kind.length, kind.members[0]
-        at_most = max(length * kind.size, extent) - kind.size if length > 1 else None
+        at_most = (length - 1) * kind.size if length > 1 else None
         pointer = b.op(
             mem.OffsetOp, pointer, b.mul(b.resize(index, i64), kind.size), at_most=at_most
         )

@@ -20,6 +20,7 @@ from adlir.frontend.llvm.copies import split_copies
 from adlir.frontend.llvm.debug_info import DebugInfo
 from adlir.frontend.llvm.flow_graph import build_graph
 from adlir.frontend.llvm.instructions import Lowering, Variables
+from adlir.frontend.llvm.layouts import widen_subscript_bounds
 from adlir.frontend.llvm.moves import retype_moves
 from adlir.frontend.llvm.structure import structure
 from adlir.frontend.llvm.syntax import Instruction, ModuleText, Parser, Type, Unsupported, unescape
@@ -27,7 +28,17 @@ from adlir.frontend.source import Source
 from adlir.passes.analysis.memory import Memory, writes
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.launch import SLOTS, identifier, module_of
-from adlir.passes.support.values import bits, location, refusal, to_attribute, type_of
+from adlir.passes.support.values import (
+    accessed_type,
+    base_of,
+    bits,
+    is_pointer,
+    location,
+    producer,
+    refusal,
+    to_attribute,
+    type_of,
+)
 
 MAX_INSTRUCTIONS = 300_000
 """After inlining, and before any of them is simplified away."""
@@ -124,15 +135,28 @@ def _import(module: ModuleText, symbol: str, entry: str, place: Place, file: str
     }
     structure(b, build_graph(blocks), Lowering(module, debug, buffers), variables)
     b.insert(gpu.ReturnOp([]))
+    widen_subscript_bounds(body, buffers.layouts)
     split_copies(body, buffers.layouts)
     retype_moves(body, buffers.layouts)
-    for root, accesses in Memory(body).by_root.items():
+    _check_memory(Memory(body))
+    return module_of(kernel)
+
+
+def _check_memory(memory: Memory) -> None:
+    for root, accesses in memory.by_root.items():
         if isinstance(table := root.owner, mem.TableOp) and any(map(writes, accesses)):
             cause = f"writing to the variable '{table.label.data}' is not supported"
-            raise refusal(
-                next(filter(writes, accesses)), cause, "pass it to the kernel as a parameter"
-            )
-    return module_of(kernel)
+            raise refusal(next(filter(writes, accesses)), cause, "pass it as a parameter")
+        pointers = [op for op in accesses if is_pointer(accessed_type(op))]
+        stored = [op for op in pointers if writes(op)]
+        for op in accesses if pointers else ():
+            users = [use.operation for result in op.results for use in result.uses]
+            is_move = op not in pointers and users and all(type(u) is mem.StoreOp for u in users)
+            if is_move and any(memory.may_meet(op, store) for store in stored):
+                raise refusal(op, "a pointer that is copied as another type is not supported")
+    for op in memory.accesses:
+        if not memory.targets(op.operands[0]) and producer(base_of(op.operands[0]), mem.LoadOp):
+            raise refusal(op, "this pointer is read from memory in which no pointer was stored")
 
 
 def _declared(module: ModuleText, header: str) -> list[tuple[str, Type | None]]:

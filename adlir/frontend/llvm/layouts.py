@@ -6,9 +6,19 @@ from math import gcd
 
 from xdsl.ir import Attribute, Block, SSAValue
 
+from adlir.dialects import mem
 from adlir.dialects.signature import SCALAR_BYTES, Layout
 from adlir.passes.analysis.memory import Memory, space_of
-from adlir.passes.support.values import accessed_type, is_float, is_integer, size_of, type_of
+from adlir.passes.support.values import (
+    accessed_type,
+    is_float,
+    is_integer,
+    number,
+    size_of,
+    to_attribute,
+    type_of,
+    walk,
+)
 
 Pieces = list[tuple[int, Attribute]]
 """Offsets and types that cover some bytes."""
@@ -25,7 +35,7 @@ class Layouts:
                 self.layouts[root] = Layout.of(reals.pop())
 
     def at(self, *pointers: SSAValue) -> Layout:
-        """What repeats from these addresses on. One that knows of floats or pointers is believed."""
+        """What repeats from these addresses on. One with floats or pointers is believed."""
         best, rank = Layout.of("u8"), (False, False, False, 0)
         for pointer in pointers:
             for root, offsets in self.memory.targets(pointer).items():
@@ -37,6 +47,20 @@ class Layouts:
                     turned = (((at - offsets.start) % layout.size, s) for at, s in layout.scalars())
                     best, rank = Layout.from_scalars(layout.size, sorted(turned)), trust
         return best
+
+
+def widen_subscript_bounds(body: Block, declared: dict[SSAValue, Layout]) -> None:
+    """Code may index from one row of an array into the next, up to where the type changes."""
+    memory = Memory(body)
+    for op in walk(body):
+        if not isinstance(op, mem.OffsetOp) or op.at_most is None:
+            continue
+        for root, offsets in memory.targets(op.base).items():
+            layout = declared.get(root, Layout(1, ()))
+            for scalar, start, length in layout.fields:
+                reach = start + (length - 1) * SCALAR_BYTES[scalar] - offsets.start % layout.size
+                if start <= offsets.start % layout.size and reach > number(op, "at_most"):
+                    op.properties["at_most"] = to_attribute(reach)
 
 
 def _is_raw(layout: Layout) -> bool:

@@ -1,0 +1,53 @@
+// What to-be-recorded and reduce-atomics do with a shared tile that a loop fills and reads.
+// RUN: %import-all %s | adlir-opt --split-input-file -p 'specialize{block=32 grid=1},simplify,activity-analysis{wrt=x of=y},reverse-diff,to-be-recorded,reduce-atomics' | filecheck %s
+
+#define SWEEP(fill, term)                          \
+  __shared__ float tile[32];                       \
+  int t = threadIdx.x;                             \
+  float mine = x[t], sum = 0;                      \
+  for (int base = 0; base < n; base += 32) {       \
+    fill;                                          \
+    __syncthreads();                               \
+    for (int k = 0; k < 32; k++) term;             \
+    __syncthreads();                               \
+  }                                                \
+  y[t] = sum;
+
+// CHECK-LABEL: module @filled_alike_each_time
+// CHECK-SAME: tile is filled again
+// CHECK-SAME: tile is gathered
+// CHECK-NOT:  ad.save
+// CHECK:      gpu.return
+__global__ void filled_alike_each_time(const float* x, float* y, int n) {
+  SWEEP(tile[t] = x[base + t], sum += tile[k] * mine)
+}
+
+// The last pass may read what an earlier one left.
+// CHECK-LABEL: module @filled_in_part
+// CHECK-NOT: filled again
+// CHECK:     ad.save
+__global__ void filled_in_part(const float* x, float* y, int n) {
+  SWEEP(if (base + t < n) tile[t] = x[base + t], sum += tile[k] * mine)
+}
+
+// CHECK-LABEL: module @filled_from_itself
+// CHECK-NOT: filled again
+// CHECK:     ad.save
+__global__ void filled_from_itself(const float* x, float* y, int n) {
+  SWEEP(tile[t] = base ? tile[t] + x[base + t] : 0, sum += tile[k] * mine)
+}
+
+// One iteration's adjoint comes from the next one's, so no other thread can compute it alone.
+// CHECK-LABEL: module @a_recurrence_over_the_tile
+// CHECK-NOT: is gathered
+// CHECK:     gpu.return
+__global__ void a_recurrence_over_the_tile(const float* x, float* y, int n) {
+  SWEEP(tile[t] = x[base + t], sum = sum * mine + tile[k])
+}
+
+// CHECK-LABEL: module @each_thread_has_its_own_element
+// CHECK-NOT: is gathered
+// CHECK:     gpu.return
+__global__ void each_thread_has_its_own_element(const float* x, float* y, int n) {
+  SWEEP(tile[t] = x[base + t], sum += tile[(k + t) % 32] * mine)
+}
