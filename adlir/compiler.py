@@ -129,8 +129,8 @@ def _passes(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> list[M
     else:
         names = {"wrt": job.derivative.wrt, "of": job.derivative.of}
         options |= {"activity-analysis": names, "reverse-diff": names, "to-be-recorded": {}}
-        options |= {"atomic-to-plain": {}, "reduce-atomics": {}, "coarsen": {}}
-        options |= {"hoist-guards": {}, "lower-tape": {}}
+        options |= {"atomic-to-plain": {}, "scatter-to-gather": {}, "reduce-atomics": {}}
+        options |= {"coarsen": {}, "hoist-guards": {}, "lower-tape": {}}
     skipped = job.derivative.disabled if job.derivative else ()
     return [PASSES[name](**given) for name, given in options.items() if name not in skipped]
 

@@ -9,7 +9,7 @@ from adlir.errors import AdlirError
 
 OPTIONAL_PASSES = (
     *("scalarize", "activity-analysis", "to-be-recorded"),
-    *("atomic-to-plain", "reduce-atomics", "coarsen", "hoist-guards"),
+    *("atomic-to-plain", "scatter-to-gather", "reduce-atomics", "coarsen", "hoist-guards"),
 )
 DEFAULT_GPU = "sm_90"
 NO_CODE = "none"

@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from types import CodeType
 from typing import Any
 
@@ -53,6 +54,11 @@ def dense(*digits: Digit) -> bool:
     return all(count > 0 for _, count in digits)
 
 
+def apart(*spans: tuple[int, int]) -> bool:
+    """No two of the spans `(start, end)` overlap."""
+    return all(end <= start for (_, end), (start, _) in pairwise(sorted(spans)))
+
+
 def floor(a: int, b: int) -> int:
     """`a / b` rounded down, and 0 where `b` is 0, so that every formula has a value."""
     return a // b if b else 0
@@ -63,7 +69,7 @@ def ceil(a: int, b: int) -> int:
 
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
-    f.__name__: f for f in (min, max, floor, ceil, distinct, dense)
+    f.__name__: f for f in (min, max, floor, ceil, distinct, dense, apart)
 }
 _GLOBALS: dict[str, Any] = {"__builtins__": {}, **FUNCTIONS}
 _SYNTAX = (

@@ -30,6 +30,8 @@ from adlir.passes.support.values import (
 
 NAME = "coarsen"
 VECTOR = 16
+IN_FLIGHT = 64
+"""Bytes of loads a thread that hide the latency. More only cost registers."""
 MAX_OPS = 600
 
 
@@ -84,7 +86,9 @@ class _Coarsener:
             raise _Unsuited("no access moves with threadIdx.x")
         if launch.decide(conditions) is not None:
             raise _Unsuited("the index arithmetic may wrap around")
-        self.factor = min(4, VECTOR // min(size_of(accessed_type(op)) for op in self.vectors))
+        sizes = [size_of(accessed_type(op)) for op in self.vectors]
+        loaded = sum(size for size, op in zip(sizes, self.vectors, strict=True) if op.results)
+        self.factor = 4 if min(sizes) <= 4 and 4 * loaded <= IN_FLIGHT else 2
 
     def classify(self, op: Operation, memory: Memory, forms: Forms) -> list[str]:
         """Notes whether `op` is to be vectorised, and returns the conditions for that."""

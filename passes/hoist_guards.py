@@ -35,9 +35,7 @@ class HoistGuardsPass(KernelPass):
     def run(self, launch: Launch) -> None:
         for op in walk(launch.body):
             inner = walk(op) if type(op) is scf.ForOp else []
-            is_guarded = any(
-                type(o) is ad.UnlessZeroOp and "singular" not in o.properties for o in inner
-            )
+            is_guarded = any(type(o) is ad.UnlessZeroOp for o in inner)
             if (
                 is_guarded
                 and any(is_float(kind) for kind in op.result_types)
@@ -66,7 +64,7 @@ def _speculate(loop: Operation) -> None:
     quick = copy(b)
     assert isinstance(quick[0].owner, Operation)
     for op in walk(quick[0].owner):
-        if type(op) is ad.UnlessZeroOp and "singular" not in op.properties:
+        if type(op) is ad.UnlessZeroOp:
             erase(op, op.operands[1])
     is_spoilt = reduce(b.or_, (b.compare("uno", v, v) for v in quick if is_float(v.type)))
     remark(loop, NAME, "unused infinities are looked for once, after this loop")

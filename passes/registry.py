@@ -15,6 +15,7 @@ from adlir.passes.lower_tape import LowerTapePass
 from adlir.passes.reduce_atomics import ReduceAtomicsPass
 from adlir.passes.reverse_diff import ReverseDiffPass
 from adlir.passes.scalarize import ScalarizePass
+from adlir.passes.scatter_to_gather import ScatterToGatherPass
 from adlir.passes.simplify import SimplifyPass
 from adlir.passes.specialize import SpecializePass
 from adlir.passes.to_be_recorded import ToBeRecordedPass
@@ -22,6 +23,14 @@ from adlir.passes.to_be_recorded import ToBeRecordedPass
 _ALL: tuple[type[ModulePass], ...] = (
     *(ImportUpstreamPass, SpecializePass, SimplifyPass, ScalarizePass, FixRoundingPass),
     *(ConvergePass, ActivityAnalysisPass, ReverseDiffPass, ToBeRecordedPass, AtomicToPlainPass),
-    *(ReduceAtomicsPass, CoarsenPass, HoistGuardsPass, LowerTapePass, EmitNvvmPass, LowerSimtPass),
+    *(
+        ScatterToGatherPass,
+        ReduceAtomicsPass,
+        CoarsenPass,
+        HoistGuardsPass,
+        LowerTapePass,
+        EmitNvvmPass,
+        LowerSimtPass,
+    ),
 )
 PASSES = {kind.name: kind for kind in _ALL}

@@ -21,6 +21,7 @@ from xdsl.dialects.builtin import (
     UnitAttr,
     UnknownLoc,
     i1,
+    i32,
 )
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.parser import Parser
@@ -30,6 +31,7 @@ from xdsl.utils.exceptions import ParseError
 from adlir.dialects import FORMAT, ad, host, mem, simt
 from adlir.errors import AdlirError, Place
 from adlir.passes.import_upstream import ATOMIC_KINDS, NAMES, ShuffleOp
+from adlir.passes.support.builder import INDEX
 from adlir.passes.support.launch import SLOTS
 from adlir.passes.support.values import ID_OPS, location, number, to_attribute
 from adlir.passes.support.verification import verify
@@ -193,22 +195,26 @@ def _index(kind: Any, p: Parser) -> Operation:
 
 def _shuffle(p: Parser) -> Operation:
     mode = p.parse_identifier()
-    operands = p.parse_comma_separated_list(p.Delimiter.NONE, p.parse_operand)
+    names = p.parse_comma_separated_list(p.Delimiter.NONE, p.parse_unresolved_operand)
     p.parse_punctuation(":")
+    kind = p.parse_type()
     return ShuffleOp.create(
-        operands=operands, result_types=[p.parse_type(), i1], properties={"mode": StringAttr(mode)}
+        operands=p.resolve_operands(names, [kind, i32, i32], p.pos),
+        result_types=[kind, i1],
+        properties={"mode": StringAttr(mode)},
     )
 
 
 def _atomic(p: Parser) -> Operation:
     if (kind := p.parse_optional_identifier() or p.parse_str_literal()) not in ATOMIC_KINDS:
         p.raise_error(f"unknown kind of atomic '{kind}'")
-    value, _, buffer = p.parse_operand(), p.parse_punctuation(","), p.parse_operand()
-    indices = p.parse_comma_separated_list(p.Delimiter.SQUARE, p.parse_operand)
+    names = p.parse_comma_separated_list(p.Delimiter.NONE, p.parse_unresolved_operand)
+    indices = p.parse_comma_separated_list(p.Delimiter.SQUARE, lambda: p.parse_operand(INDEX))
     p.parse_punctuation(":")
+    signature = p.parse_function_type()
     return memref.AtomicRMWOp.create(
-        operands=[value, buffer, *indices],
-        result_types=p.parse_function_type().outputs.data,
+        operands=[*p.resolve_operands(names, signature.inputs.data, p.pos), *indices],
+        result_types=signature.outputs.data,
         properties={"kind": to_attribute(list(ATOMIC_KINDS).index(kind))},
     )
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -93,8 +94,9 @@ class _Torch(Library):
         return Array(x, self, x.data_ptr(), x.nbytes, tuple(x.shape), dtype, device, is_plain, True)
 
     def stream(self, device: int) -> Any:
-        return cupy().cuda.ExternalStream(
-            sys.modules["torch"].cuda.current_stream(device).cuda_stream
+        handle = sys.modules["torch"].cuda.current_stream(device).cuda_stream
+        return cupy().cuda.Stream.from_external(
+            SimpleNamespace(__cuda_stream__=lambda: (0, handle))
         )
 
 

@@ -198,7 +198,7 @@ class Emitter(ABC):
         kinds: Sequence[str],
         inits: Sequence[str],
         body: Callable[[list[str]], tuple[str, list[str]]],
-        is_rolled: bool = False,
+        unroll: int = 0,
     ) -> list[str]:
         """A do-while loop. `body` returns whether to go on, and the next values."""
         head, done, before = self.fresh("loop"), self.fresh("done"), self.label
@@ -211,11 +211,14 @@ class Emitter(ABC):
             for name, kind, init, following in zip(carried, kinds, inits, nexts, strict=True)
         ]
         hint = ""
-        if is_rolled:
+        if unroll:
             node = f"!{next(self.unit.serials)}"
-            self.unit.declarations[node] = (
-                f'{node} = distinct !{{{node}, !{{!"llvm.loop.unroll.disable"}}}}'
+            how = (
+                '!"llvm.loop.unroll.disable"'
+                if unroll == 1
+                else f'!"llvm.loop.unroll.count", i32 {unroll}'
             )
+            self.unit.declarations[node] = f"{node} = distinct !{{{node}, !{{{how}}}}}"
             hint = f", !llvm.loop {node}"
         self.line(f"br i1 {again}, label %{head}, label %{done}{hint}")
         self.begin(done)
@@ -261,10 +264,14 @@ class Emitter(ABC):
             self.value(f"icmp slt {counter} {start}, {end}"),
             kinds,
             lambda: self.cycle(
-                [counter, *kinds], [start, *inits], counted, ROLLED in op.attributes
+                [counter, *kinds], [start, *inits], counted, self.unroll_count(loop)
             )[1:],
             lambda: inits,
         )
+
+    def unroll_count(self, loop: Loop) -> int:
+        """How many copies of the body to ask for. Zero leaves that to LLVM."""
+        return int(ROLLED in loop.op.attributes)
 
     def blocks(self, op: Operation, k: int) -> list[str]:
         """Strides over the grid along axis `k` and those below. No more blocks run than it has."""
@@ -284,7 +291,7 @@ class Emitter(ABC):
                 following
             ]
 
-        self.cycle(["i32"], [self.hardware_id(gpu.BlockIdOp, k)], body, is_rolled=True)
+        self.cycle(["i32"], [self.hardware_id(gpu.BlockIdOp, k)], body, unroll=1)
         del self.ids[gpu.BlockIdOp, k], self.ids[gpu.GridDimOp, k]
         return []
 

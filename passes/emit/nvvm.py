@@ -6,28 +6,31 @@ from dataclasses import dataclass
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects import arith, gpu
-from xdsl.dialects.builtin import ModuleOp, f32, i32
-from xdsl.ir import Operation
+from xdsl.dialects import arith, gpu, math
+from xdsl.dialects.builtin import ModuleOp, f32
+from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from adlir.dialects import mem, simt
 from adlir.passes.emit.llvm import Emitter, llvm_type, padded, replace_by_code, symbol
 from adlir.passes.support.builder import DERIVED, Builder
 from adlir.passes.support.launch import is_shared
-from adlir.passes.support.regions import erase
+from adlir.passes.support.regions import Loop, body_ops, erase
 from adlir.passes.support.values import (
     BARRIERS,
     accessed_type,
     bits,
+    constant,
     deep_recursion,
     is_pointer,
+    is_pure,
     number,
     text,
     walk,
 )
 
 STATIC_SHARED_LIMIT = 48 * 1024
+UNROLL, _SHORT_BODY = 8, 100
 _SHARED = "addrspace(3)"
 _REGISTERS: dict[type[Operation], str] = {
     gpu.ThreadIdOp: "tid",
@@ -59,16 +62,9 @@ class NvvmEmitter(Emitter):
         self.static_shared = sum(padded(number(op, "size")) for op in arrays)
         if self.static_shared <= STATIC_SHARED_LIMIT:
             return
-        end = f"16 * ceil({launch.name(launch.op.operands[6])}, 16)"
-        first, used = launch.add_argument(launch.formula(end), "static_shared"), 0
         for op in arrays:
-            b = Builder.before(op)
-            erase(
-                op,
-                b.op(mem.DynamicSharedOp, b.add(first, used), to=mem.ptr, label=text(op, "label")),
-            )
-            used += padded(number(op, "size"))
-        launch.op.operands[6] = launch.formula(f"{end} + {used}", i32)
+            size = str(padded(number(op, "size")))
+            erase(op, launch.add_shared(Builder.before(op), size, text(op, "label")))
         self.static_shared = 0
 
     def emit(self) -> dict[str, Any]:
@@ -76,6 +72,10 @@ class NvvmEmitter(Emitter):
         # `noalias` would let LLVM keep a value in a register across a barrier.
         waits = (*BARRIERS, simt.WarpBarrierOp, simt.FenceOp)
         is_alone = not any(isinstance(op, waits) for op in walk(self.launch.thread_body))
+        ops = walk(body)
+        angles = [{op.operands[0] for op in ops if type(op) is k} for k in (math.SinOp, math.CosOp)]
+        self.has_sine_and_cosine = not angles[0].isdisjoint(angles[1])
+        self.sines: dict[tuple[SSAValue, Block | None], list[str]] = {}
         parameters = []
         for argument in body.args:
             name = f"%{self.fresh('p')}"
@@ -116,6 +116,15 @@ class NvvmEmitter(Emitter):
         )
         return self.generic(name, _SHARED)
 
+    def unroll_count(self, loop: Loop) -> int:
+        """A few iterations of a sum side by side hide the latency where warps are few."""
+        ops, trips = body_ops(loop.body), [constant(bound) for bound in loop.bounds]
+        is_sum = all(is_pure(op) or type(op) is mem.LoadOp for op in ops)
+        is_long = None not in trips and trips[1] - trips[0] > 32 * trips[2]
+        return super().unroll_count(loop) or UNROLL * (
+            is_sum and is_long and len(ops) <= _SHORT_BODY
+        )
+
     def arithmetic(self, op: Operation) -> str:
         """A derivative's own float32 division is good to two ulps, at a third of the cost."""
         if type(op) is arith.DivfOp and op.results[0].type == f32 and op.fastmath == DERIVED:
@@ -123,8 +132,21 @@ class NvvmEmitter(Emitter):
         return super().arithmetic(op)
 
     def library(self, op: Operation, name: str) -> str:
+        if name in ("sin", "cos") and self.has_sine_and_cosine:
+            key = (op.operands[0], op.parent)
+            if key not in self.sines:
+                self.sines[key] = self.sine_and_cosine(op.operands[0])
+            return self.sines[key][name == "cos"]
         function = f"__nv_{name}{'f' if op.operands[0].type == f32 else ''}"
         return self.call(llvm_type(op.results[0].type), function, *map(self.typed, op.operands))
+
+    def sine_and_cosine(self, angle: SSAValue) -> list[str]:
+        """Both cost little more than one. All sines then come this way, so that they round alike."""
+        kind, slots = llvm_type(angle.type), [f"%{self.fresh('sincos')}" for _ in range(2)]
+        self.entry += [f"  {slot} = alloca {kind}" for slot in slots]
+        function = f"__nv_sincos{'f' if angle.type == f32 else ''}"
+        self.call("void", function, self.typed(angle), *(f"ptr {slot}" for slot in slots))
+        return [self.value(f"load {kind}, ptr {slot}") for slot in slots]
 
     def atomic(self, op: Operation, spaces: set[str], scope: str = "") -> str:
         scope = f'syncscope("{"block" if spaces == {"shared"} else "device"}") '

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from adlir.passes.reduce_atomics.across_blocks import sum_across_blocks
-from adlir.passes.reduce_atomics.precision import widen_crowded_buffers
+from adlir.passes.reduce_atomics.crowded import sum_crowded_buffers
+from adlir.passes.reduce_atomics.runs import spread_runs
 from adlir.passes.reduce_atomics.tiles import swap_loops_and_threads
 from adlir.passes.reduce_atomics.within_warps import sum_over_loops, sum_over_warps
 from adlir.passes.simplify import simplify
@@ -29,6 +30,7 @@ class ReduceAtomicsPass(KernelPass):
         swap_loops_and_threads(launch)
         finished = sum_across_blocks(launch)
         sum_over_loops(launch)
-        widen_crowded_buffers(launch, finished)
+        sum_crowded_buffers(launch, finished)
+        spread_runs(launch, finished)
         sum_over_warps(launch, finished)
         simplify(launch)

@@ -16,6 +16,8 @@ from adlir.passes.support.values import ID_OPS, accessed_type, is_computable, si
 
 NAME = "reduce-atomics"
 MAX_SUMS = 64
+BYTES_AN_ATOMIC = 16 * 1024
+"""Blocks that move this much for each sum are few enough as they are."""
 WAVES = 8
 """How many times the blocks fill the device. More even out the load; fewer save atomics."""
 
@@ -42,8 +44,9 @@ def sum_across_blocks(launch: Launch) -> set[Operation]:
     threads = launch.block_size
     if threads is None or launch.blocks:
         return set()
+    memory = Memory(launch.body)
     sites: dict[tuple[SSAValue, Attribute], list[Operation]] = defaultdict(list)
-    for root, accesses in only_accumulated(Memory(launch.body)).items():
+    for root, accesses in only_accumulated(memory).items():
         for op in accesses:
             key = (op.operands[0], accessed_type(op))
             if is_computable(key[0], *ID_OPS) and (key in sites or len(sites) < MAX_SUMS):
@@ -53,7 +56,9 @@ def sum_across_blocks(launch: Launch) -> set[Operation]:
     if not sites:
         return set()
 
-    launch.limit_blocks(f"floor({WAVES} * {launch.device('threads')}, {threads})")
+    moved = sum(size_of(accessed_type(op)) for op in memory.accesses)
+    if moved * threads < BYTES_AN_ATOMIC * len(sites):
+        launch.limit_blocks(f"floor({WAVES} * {launch.device('threads')}, {threads})")
     start, end = Builder.at_start(launch.body), Builder.at_end(launch.body)
     warps = -(-threads // WARP)
     rank = end.thread_rank()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from xdsl.dialects import scf
-from xdsl.dialects.builtin import i32, i64
+from xdsl.dialects.builtin import i64
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from adlir.dialects import host, mem
@@ -121,8 +121,7 @@ class Shadows:
             if isinstance(op, mem.DynamicSharedOp):
                 room = f"16 * ceil({launch.name(launch.op.operands[6])}, 16)"
                 size = launch.add_argument(launch.formula(room), "shared_bytes")
-                launch.op.operands[6] = launch.formula(f"2 * {room}", i32)
-                twin = b.at(op).op(mem.DynamicSharedOp, size, to=mem.ptr, label=label)
+                twin = launch.add_shared(b.at(op), room, label)
             else:
                 size = declared_size(op)
                 twin = b.at(op).alloca(

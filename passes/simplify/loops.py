@@ -12,7 +12,7 @@ from adlir.dialects import ad
 from adlir.passes.analysis.memory import Memory
 from adlir.passes.analysis.uniformity import is_natural
 from adlir.passes.support.builder import Builder, Operand, Renaming, Values
-from adlir.passes.support.folding import EXTENSIONS
+from adlir.passes.support.folding import EXTENSIONS, MIRRORED
 from adlir.passes.support.regions import Loop, body_ops, erase, move_before, replace
 from adlir.passes.support.values import (
     bits,
@@ -25,7 +25,6 @@ from adlir.passes.support.values import (
     walk,
 )
 
-_MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 _HEADER = 32
 
 Counting = tuple[tuple[Operand, SSAValue, Operand], Callable[[Builder, SSAValue], SSAValue]]
@@ -104,7 +103,7 @@ def count_loop(loop: Loop) -> bool:
         return False
     name, (counter, bound) = predicate(test), test.operands
     if not loop.is_invariant(bound):
-        name, counter, bound = name[:-2] + _MIRRORED[name[-2:]], bound, counter
+        name, counter, bound = name[:-2] + MIRRORED[name[-2:]], bound, counter
     widening = producer(counter, *EXTENSIONS)
     narrow = widening.operands[0] if widening else counter
     if narrow not in loop.carried or bits(narrow.type) < 32 or is_within(bound, loop.op):

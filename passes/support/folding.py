@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Kind = type[Operation]
 COMMUTATIVE = (arith.AddiOp, arith.MuliOp, arith.AndIOp, arith.OrIOp, arith.XOrIOp)
 EXTENSIONS = (arith.ExtSIOp, arith.ExtUIOp)
+MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
 INVERSE = {"eq": "ne", "slt": "sge", "sle": "sgt", "ult": "uge", "ule": "ugt"}
 INVERSE |= {after: before for before, after in INVERSE.items()}
 

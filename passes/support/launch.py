@@ -27,7 +27,7 @@ from xdsl.passes import ModulePass
 from adlir.dialects import FORMAT, formula, host, mem, simt
 from adlir.dialects.signature import GEOMETRY, Slot
 from adlir.passes.support.builder import Builder
-from adlir.passes.support.regions import body_ops, move_before, terminator
+from adlir.passes.support.regions import body_ops, erase, move_before, terminator
 from adlir.passes.support.values import (
     constant,
     deep_recursion,
@@ -249,6 +249,21 @@ class Launch:
         Builder.after(self.op).insert(op)
         return kernel.body.block
 
+    def add_shared(self, b: Builder, size: str, label: str) -> SSAValue:
+        """Declares at `b` that many more bytes of dynamic shared memory."""
+        start = f"16 * ceil({self.name(self.op.operands[6])}, 16)"
+        self.op.operands[6] = self.formula(f"{start} + {size}", i32)
+        offset = self.add_argument(self.formula(start), "shared_start")
+        return b.op(mem.DynamicSharedOp, offset, to=mem.ptr, label=label)
+
+    def leave_unfilled(self, buffer: SSAValue) -> None:
+        """For a buffer of the host function whose every element the kernel writes first."""
+        assert isinstance(buffer.owner, host.Buffer)
+        erase(
+            buffer.owner,
+            self.host.op(host.AllocOp, self.size(buffer), to=mem.ptr, label=buffer.owner.label),
+        )
+
     def add_input(self, name: str) -> SSAValue:
         """Takes one more buffer from the caller."""
         block = self.function.body.block
@@ -295,8 +310,8 @@ class Launch:
         return self.name(value)
 
     def formula(self, expression: str, kind: Any = i64) -> SSAValue:
-        if re.fullmatch(r"-?\d+", expression):
-            return self.host.const(int(expression), kind)
+        if not formula.variables(expression):
+            return self.host.const(formula.evaluate(expression, {}), kind)
         if kind != i64 or expression not in self._formulas:
             operands = [self._values[name] for name in formula.variables(expression)]
             value = self.host.emit(host.FormulaOp, operands, [kind], text=expression).results[0]

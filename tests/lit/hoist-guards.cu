@@ -24,11 +24,11 @@ __global__ void a_loop_with_an_effect(const float* x, float* y, int n) {
   y[threadIdx.x] = sum;
 }
 
-// CHECK-LABEL: module @a_singular_guard_stays
-// CHECK:     scf.for
-// CHECK:     ad.unless_zero {{.*}} singular
+// CHECK-LABEL: module @a_guard_at_a_pole
+// CHECK-NOT: ad.unless_zero
 // CHECK:     arith.cmpf uno
-__global__ void a_singular_guard_stays(const float* x, const float* c, float* y, int n) {
+// CHECK:     ad.unless_zero {{.*}} singular
+__global__ void a_guard_at_a_pole(const float* x, const float* c, float* y, int n) {
   float v = x[threadIdx.x], sum = 0;
   for (int k = 0; k < n; k++) sum += sqrtf(v * c[k]);
   y[threadIdx.x] = sum;

@@ -65,7 +65,7 @@ __global__ void active_bits_are_refused(float x, float* y) {
   *y = __int_as_float(__float_as_int(x) + 1);
 }
 
-// CHECK: cannot differentiate blocks that pass values to each other through 'z'
+// CHECK: cannot differentiate blocks that hand over 'z' with no barrier
 __global__ void talking_blocks_are_refused(float x, float* y, float* z) {
   z[blockIdx.x] = x;
   __threadfence();

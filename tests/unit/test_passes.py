@@ -101,6 +101,18 @@ CASES = {
         lambda x, w: np.polyval(w[::-1], x**5),
         {"scalarize": r"!st\.local"},
     ),
+    "shifted": Case(
+        "if (i < n) y[i] = i > 0 ? x[i] * x[i - 1] * w[1] : x[i];",
+        lambda x, w: np.r_[x[0], x[1:] * x[:-1] * w[1]],
+        {"scatter-to-gather": "x is gathered"},
+    ),
+    "run-of-elements": Case(
+        """if (i >= n) return;
+           const real* p = w + (x[i] > 0 ? i % 5 : 0);
+           y[i] = x[i] * (p[0] * p[1] + p[2] * p[3]);""",
+        lambda x, w: x * (w[:5] * w[1:6] + w[2:7] * w[3:])[(x > 0) * np.arange(len(x)) % 5],
+        {"reduce-atomics": "w gets runs of 4"},
+    ),
     "all-pairs-tile": Case(
         """__shared__ real tile[64];
            real mine = i < n ? x[i] : 0, sum = 0;
@@ -376,3 +388,22 @@ def test_both_sweeps_take_one_arm_of_a_branch_on_a_fused_product(device):
     for disable in ((), ("to-be-recorded",)):
         found = device.gradient(f, 1, 1, args, "x", {"y": ones}, disable=disable)
         np.testing.assert_array_equal(found["x"], slope)
+
+
+@pytest.mark.parametrize(
+    ("index", "outcome"), [("i % 4", "in shared memory"), ("blockIdx.x % 4", "in float64")]
+)
+@pytest.mark.parametrize("disable", [(), ("reduce-atomics",)])
+def test_a_crowded_table(device, index, outcome, disable):
+    f = kernel(f"""__global__ void k(const float* w, float* y, int n) {{
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        if (i < n) y[i] = 3 * w[{index}];
+    }}""")
+    n = 20_001
+    args = {"w": np.ones(4, np.float32), "y": np.zeros(n, np.float32), "n": n}
+    report = adlir.vjp(f, disable=disable).explain(blocks(n), BLOCK, tuple(args.values()))
+    assert (outcome in report) != bool(disable)
+    seed = random(n, 0, 1, np.float32)
+    found = device.gradient(f, blocks(n), BLOCK, args, "w", {"y": seed}, disable=disable)["w"]
+    slots = np.arange(n) // (BLOCK if "block" in index else 1) % 4
+    np.testing.assert_allclose(found, 3 * np.bincount(slots, seed), 2e-5)

@@ -63,7 +63,7 @@ NO_DERIVATIVE = {
     "two-types": (in_body("((double*)out)[i] = x[i];"), "'out'.* two types"),
     "across-blocks": (
         in_body("out[i] = x[i]; __threadfence(); out[i + 2] = out[1 - i];"),
-        "blocks that pass values",
+        "blocks that hand over",
     ),
 }
 

@@ -77,6 +77,8 @@ class Digit:
 
     "index": from 0 to `parts[0] - 1`. "counter": while `digit * divisor < parts[0]`.
     "quotient", "remainder": of `parts[0]` by `divisor`. "min", "max", "either": of the `parts`.
+    "up", "down": `parts[0]`, but for its lowest or highest value, `parts[1]`, which wraps round to
+    `parts[2]` at the other end.
     "data": between the two `parts`, or anything if there are none.
     """
 
@@ -89,7 +91,7 @@ class Digit:
     @property
     def is_opaque(self) -> bool:
         """Whether it depends on more than indices and counters."""
-        is_tracked = self.kind in ("index", "counter", "quotient", "remainder")
+        is_tracked = self.kind in ("index", "counter", "quotient", "remainder", "up", "down")
         return not is_tracked or (self.kind != "counter" and self.parts[0].is_opaque)
 
 

@@ -8,11 +8,12 @@ from typing import NamedTuple
 from xdsl.dialects import arith, gpu, scf
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from adlir.dialects import ad, formula, mem
+from adlir.dialects import ad, mem
 from adlir.passes.analysis.indices.algebra import Digit, Form, Poly
+from adlir.passes.support.folding import INVERSE, MIRRORED
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop
-from adlir.passes.support.values import ancestors, axis, bits, constant, producer
+from adlir.passes.support.values import ancestors, axis, bits, constant, predicate, producer
 
 _LARGEST = 64
 """The most terms in a form. A longer sum is treated as data."""
@@ -42,8 +43,6 @@ class Forms:
 
     def symbol(self, expression: str) -> Poly:
         """A name for a host expression that is no polynomial."""
-        if not formula.variables(expression):
-            return Poly(formula.evaluate(expression, {}))
         return Poly(self.launch.name(self.launch.formula(expression)))
 
     def address(self, pointer: SSAValue) -> tuple[SSAValue, Form]:
@@ -107,7 +106,8 @@ class Forms:
             pair = [self.exact(v, kind in (arith.MinSIOp, arith.MaxSIOp)) for v in operands]
             return self._choice(op.name[6:9], *pair)
         if kind is arith.SelectOp and bits(value.type) > 1:
-            return self._choice("either", self.exact(operands[1]), self.exact(operands[2]))
+            pair = [self.exact(operand) for operand in operands[1:]]
+            return self._rotation(operands[0], *pair) or self._choice("either", *pair)
         if kind is ad.RecordedOp:
             return self.of(operands[0])
         return self._bitwise(kind, operands) if len(operands) == 2 else None
@@ -155,6 +155,32 @@ class Forms:
         if kind != "either" and not first.digits and not second.digits:
             return Form(self.symbol(f"{kind}({first.base}, {second.base})"), None, fits)
         return Form.of(Digit(kind, "data", (first, second)), fits)
+
+    def _rotation(self, condition: SSAValue, then: Form, otherwise: Form) -> Form | None:
+        """A periodic border, such as `x == 0 ? n - 1 : x - 1` or `x + 1 < n ? x + 1 : x + 1 - n`."""
+        if (test := producer(condition, arith.CmpiOp)) is None:
+            return None
+        name, main, rare = predicate(test), otherwise, then
+        if not (main.digits and main.base.number):
+            name, main, rare = INVERSE[name], then, otherwise
+        left, right = (self.exact(v, signed=name[0] != "u") for v in test.operands)
+        gap, relation = left - right, name[-2:]
+        if gap.varying != main.varying:
+            gap, relation = gap * -1, MIRRORED[relation]
+        is_shift = main.digits and main.base.number and not main.is_opaque
+        if not is_shift or gap.varying != main.varying or rare.digits not in ({}, main.digits):
+            return None
+        is_up = (main.base.number or 0) < 0
+        if relation not in (("eq", "lt", "le") if is_up else ("eq", "gt", "ge")):
+            return None
+        end = main.base - gap.base + {"lt": -1, "gt": 1}.get(relation, 0)
+        other = rare.base + (end - main.base if rare.digits else 0)
+        if (other - end).number in (-1, 0, 1):  # a clamp
+            return None
+        parts = (Form(main.base, main.digits), Form(end), Form(other))
+        return Form.of(
+            self._digit(parts, "up" if is_up else "down", *parts), main.fits + rare.fits + gap.fits
+        )
 
     def _divide(self, value: SSAValue, by: Form, signed: bool) -> tuple[Form | None, Form | None]:
         """The quotient and remainder of a value that is not negative."""

@@ -14,15 +14,56 @@ from adlir.passes.support.values import accessed_type, size_of
 
 _DATA = "the address depends on data"
 _WRAPS = "the index arithmetic may wrap around"
-_MAX_STARTS = 256
+_MAX_SHAPES, _MAX_STARTS = 64, 256
 
 
 class Unproved(Exception):
     """Its argument says why, in the user's terms."""
 
 
+def prove_private(forms: Forms, root: SSAValue, accesses: Sequence[Operation]) -> list[Footprint]:
+    """Has the launch assume what it takes for no two threads to touch one address."""
+    shapes: dict[Form, list[Operation]] = {}
+    for op in accesses:
+        base, offset = forms.address(op.operands[0])
+        if base is not root:
+            raise Unproved("the pointer is chosen at run time")
+        shapes.setdefault(offset.varying, []).append(op)
+    if len(shapes) > _MAX_SHAPES:
+        raise Unproved("it is accessed in too many places")
+    parts = [Footprint(forms, root, ops) for ops in shapes.values()]
+    reasons: dict[str, str] = {}
+    try:
+        if len(parts) > 1:
+            bounds = [Ranges(forms, part.facts) for part in parts]
+            spans = (
+                "({}, {})".format(*part.span(ranges))
+                for part, ranges in zip(parts, bounds, strict=True)
+            )
+            conditions = [f"apart({', '.join(spans)})", *(c for r in bounds for c in r.conditions)]
+            reasons = dict.fromkeys(conditions, "it is accessed through indices of different forms")
+        for part in parts:
+            reasons |= part.privacy_conditions()
+    except Unbounded:
+        raise Unproved(_DATA) from None
+    if (failed := forms.launch.decide(reasons)) is not None:
+        raise Unproved(reasons[failed])
+    return parts
+
+
+def prove_covered(parts: Sequence[Footprint], size: str) -> bool:
+    """So many different bytes, all inside a private buffer of that size, are all that there are."""
+    total, conditions = Poly(), []
+    for part in parts:
+        if (touched := part.bytes_touched(size)) is None:
+            return False
+        total += touched[0]
+        conditions += touched[1]
+    return parts[0].forms.launch.decide([f"{total} == {size}", *conditions]) is None
+
+
 class Footprint:
-    """The accesses to one buffer, if their addresses differ only by what the host knows.
+    """Accesses to one buffer whose addresses differ only by what the host knows.
 
     An address is a mixed-radix number. If each digit's step exceeds what the smaller digits add up
     to, the address gives its digits back; if they include every thread index, it names its thread.
@@ -31,17 +72,9 @@ class Footprint:
     def __init__(self, forms: Forms, root: SSAValue, accesses: Sequence[Operation]) -> None:
         self.forms = forms
         self.root = root
-        addresses = {op: forms.address(op.operands[0]) for op in accesses}
-        if any(base is not root for base, _ in addresses.values()):
-            raise Unproved("the pointer is chosen at run time")
-        self.offsets = {op: offset for op, (_, offset) in addresses.items()}
-        shapes = {offset.varying for offset in self.offsets.values()}
-        if len(shapes) > 1:
-            is_data = any(shape.is_opaque for shape in shapes)
-            raise Unproved(
-                _DATA if is_data else "it is accessed through indices of different forms"
-            )
-        (self.shape,) = shapes
+        self.accesses = accesses
+        self.offsets = {op: forms.address(op.operands[0])[1] for op in accesses}
+        self.shape = self.offsets[accesses[0]].varying
         self.paths = {op: path_to(op, forms) for op in accesses}
         first, *others = (path.ranges.facts for path in self.paths.values())
         self.facts = [fact for fact in first if all(fact in facts for facts in others)]
@@ -58,16 +91,23 @@ class Footprint:
         """Once the buffer is private, accesses in different places never meet."""
         return self.offsets[op].base, size_of(accessed_type(op))
 
-    def prove_private(self) -> None:
-        """Has the launch assume what it takes for no two threads to touch one address."""
-        try:
-            reasons = self._privacy_conditions()
-        except Unbounded:
-            raise Unproved(_DATA) from None
-        if (failed := self.forms.launch.decide(reasons)) is not None:
-            raise Unproved(reasons[failed])
+    def peers(self, op: Operation) -> list[Operation]:
+        return [other for other in self.accesses if self.place(other) == self.place(op)]
 
-    def _privacy_conditions(self) -> dict[str, str]:
+    @property
+    def leaders(self) -> list[Operation]:
+        """The first access to each place."""
+        return [op for op in self.accesses if self.peers(op)[0] is op]
+
+    def span(self, ranges: Ranges) -> tuple[Poly, Poly]:
+        """The first byte that the accesses may touch, and the one after the last."""
+        low, high = ranges.of(self.shape)
+        return low + ranges.extreme("min", self.starts), high + ranges.extreme(
+            "max", self.starts
+        ) + self.unit
+
+    def privacy_conditions(self) -> dict[str, str]:
+        """Each with what its failure would mean."""
         ranges = Ranges(self.forms, self.facts)
         starts = ", ".join(map(str, self.starts))
         overlaps = [self._distinct(ranges, self.shape, starts, self.unit)]
@@ -112,14 +152,17 @@ class Footprint:
         return conditions
 
     def _join_divisions(self, ranges: Ranges, done: set[Form]) -> bool:
-        """A quotient and its remainder give the dividend. So does either, if the other is fixed."""
+        """A quotient and its remainder give the dividend. So does either, if the other is fixed.
+
+        A rotation gives what it rotates.
+        """
         for digit in sorted(self.known, key=lambda digit: digit.serial):
-            if digit.kind not in ("quotient", "remainder") or digit.is_opaque:
+            if digit.kind in ("index", "counter") or digit.is_opaque:
                 continue
             dividend = digit.parts[0].varying
             if dividend in done:
                 continue
-            if self.forms.partner(digit) not in self.known:
+            if digit.divisor and self.forms.partner(digit) not in self.known:
                 low, high = ranges.of(dividend)
                 span = high - low if digit.kind == "remainder" else Poly(1)
                 limit = digit.divisor - 1 if digit.kind == "remainder" else Poly(2) - digit.divisor
@@ -135,31 +178,30 @@ class Footprint:
         path = self.paths[op]
         return path.is_counted and self.known.issuperset(path.counters)
 
-    def prove_covered(self, firsts: Sequence[Operation], size: str) -> bool:
-        """Whether these accesses, one a place, touch all `size` bytes of a private buffer."""
-        paths = [self.paths[op] for op in firsts]
+    def bytes_touched(self, size: str) -> tuple[Poly, list[str]] | None:
+        """How many bytes the `leaders` are sure to touch, all within `size`, and under what."""
+        paths = [self.paths[op] for op in self.leaders]
         if not all(path.is_exact and set(path.ranges.facts) == set(self.facts) for path in paths):
-            return False
+            return None
         ranges = Ranges(self.forms, self.facts)
         groups = ranges.groups(self.shape)
         used: list[Form] = []
         if not self._attains(ranges, groups, used) or len(set(used)) < len(used):
-            return False
+            return None
         if not all(fact.form in used for fact in self.facts):
-            return False
+            return None
         count = Poly(self.unit * len(self.starts))
         for _, group in groups:
             low, high = ranges.of_group(group)
             ranges.require(low, high)
             count *= high - low + 1
-        # So many different bytes, all of them inside, are all that there are.
-        low, high = ranges.of(self.shape)
-        ranges.require(0, low + ranges.extreme("min", self.starts))
-        ranges.require(high + ranges.extreme("max", self.starts) + self.unit, Poly(size))
-        uniform = [condition for path in paths for condition in path.uniform]
-        return (
-            self.forms.launch.decide([f"{count} == {size}", *uniform, *ranges.conditions]) is None
-        )
+        low, high = self.span(ranges)
+        ranges.require(0, low)
+        ranges.require(high, Poly(size))
+        return count, [
+            *(condition for path in paths for condition in path.uniform),
+            *ranges.conditions,
+        ]
 
     def _attains(self, ranges: Ranges, groups: list[tuple[Poly, Form]], used: list[Form]) -> bool:
         """Whether the groups take all combinations of values, if no digit is `used` twice."""
@@ -170,6 +212,8 @@ class Footprint:
                 parts = ranges.groups(group, whole=False)
             elif digit.is_opaque:
                 return False
+            elif digit.kind in ("up", "down"):
+                parts = ranges.groups(digit.parts[0])
             elif digit.kind in ("quotient", "remainder"):
                 parts = self._division_parts(ranges, digit, used)
             else:

@@ -100,6 +100,14 @@ class Ranges:
             lows, highs = zip(*map(self.of, digit.parts), strict=True)
             low_kind, high_kind = ("min", "max") if digit.kind == "either" else [digit.kind] * 2
             return self.extreme(low_kind, lows), self.extreme(high_kind, highs)
+        if digit.kind in ("up", "down"):
+            low, high = self.of(digit.parts[0])
+            end, other = (low, high + 1) if digit.kind == "up" else (high, low - 1)
+            self.conditions += [
+                f"{end} == {digit.parts[1].base}",
+                f"{other} == {digit.parts[2].base}",
+            ]
+            return (low + 1, high + 1) if digit.kind == "up" else (low - 1, high - 1)
         if digit.kind == "data":
             return digit.parts[0].base, digit.parts[1].base
         if digit.kind == "index":
@@ -161,20 +169,36 @@ class Path:
         return Fact(form, bound, sign > 0)
 
     def add_condition(self, condition: SSAValue, truth: bool) -> None:
-        forms = self.ranges.forms
+        forms, gaps = self.ranges.forms, []
         for part, holds in reversed(conjuncts(condition, truth).items()):
             if negated(part) or producer(part, arith.AndIOp if holds else arith.OrIOp):
                 continue
             test = producer(part, arith.CmpiOp)
             name = test and (predicate(test) if holds else INVERSE[predicate(test)])
-            if not test or not name or name == "ne":
+            if not test or not name:
                 self.is_exact = False
                 continue
             left, right = (forms.exact(v, signed=name[0] != "u") for v in test.operands)
+            if name == "ne":
+                gaps.append(left - right)
             if name[-2:] in ("lt", "le", "eq"):
                 self.add(right - left - Form(int(name[-2:] == "lt")))
             if name[-2:] in ("gt", "ge", "eq"):
                 self.add(left - right - Form(int(name[-2:] == "gt")))
+        for gap in gaps:
+            self.add_nonzero(gap)
+
+    def add_nonzero(self, gap: Form) -> None:
+        """That narrows a range only if zero is at one of its ends."""
+        for slack in (gap, gap * -1) if gap.digits else ():
+            fact = self._fact(slack)
+            is_index = all(
+                d.kind == "index" and (k.number or 0) > 0 for d, k in fact.form.digits.items()
+            )
+            if fact in self.ranges.facts or (is_index and fact.is_lower and fact.bound == 0):
+                self.add(slack - Form(1))
+                return
+        self.is_exact = False
 
 
 def path_to(op: Operation, forms: Forms) -> Path:

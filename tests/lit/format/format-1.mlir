@@ -10,7 +10,7 @@
 // CHECK: shfl.sync.bfly
 
 // GRADIENT: define ptx_kernel void @{{.*}}decay_grad
-// GRADIENT: @__nv_cosf
+// GRADIENT: @__nv_{{(sin)?}}cosf
 
 // PLACE: math.sin {{.*}} loc("decay.cu":5:35)
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
 
-from adlir.dialects import ad, host, mem
+from adlir.dialects import ad, host
 from adlir.passes.analysis.indices.forms import Forms
-from adlir.passes.analysis.indices.proofs import Footprint, Unproved
+from adlir.passes.analysis.indices.proofs import Footprint, Unproved, prove_covered, prove_private
 from adlir.passes.analysis.memory import Memory, space_of
+from adlir.passes.atomic_to_plain.merging import merge_across_loops
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.launch import KernelPass, Launch, remark
@@ -37,22 +37,28 @@ class AtomicToPlainPass(KernelPass):
     name = NAME
 
     def run(self, launch: Launch) -> None:
-        memory, forms = Memory(launch.body), Forms(launch)
-        plans = []
-        for root, accesses in memory.by_root.items():
-            atomics = [op for op in accesses if type(op) in _ATOMICS]
-            if not atomics or space_of(root) == "local":
-                continue
-            try:
-                footprint = Footprint(forms, root, accesses)
-                footprint.prove_private()
-                plans.append(_Plan(launch, footprint, accesses))
-            except Unproved as problem:
-                for op in atomics:
-                    remark(op, NAME, f"{launch.label(root)} stays atomic: {problem}")
-        for plan in plans:
-            plan.apply()
-        simplify(launch)
+        # Seeds first: once they are only read, what comes from them can be computed anywhere.
+        _demote(launch, are_seeds=True)
+        merge_across_loops(launch, NAME)
+        _demote(launch, are_seeds=False)
+
+
+def _demote(launch: Launch, are_seeds: bool) -> None:
+    memory, forms = Memory(launch.body), Forms(launch)
+    plans = []
+    for root, accesses in memory.by_root.items():
+        atomics = [op for op in accesses if type(op) in _ATOMICS]
+        is_seed = all(type(op) is ad.TakeOp for op in atomics)
+        if not atomics or space_of(root) == "local" or is_seed != are_seeds:
+            continue
+        try:
+            plans.append(_Plan(launch, prove_private(forms, root, accesses), atomics))
+        except Unproved as problem:
+            for op in atomics:
+                remark(op, NAME, f"{launch.label(root)} stays atomic: {problem}")
+    for plan in plans:
+        plan.apply()
+    simplify(launch)
 
 
 def _exclusive(first: Operation, second: Operation) -> bool:
@@ -65,30 +71,27 @@ def _exclusive(first: Operation, second: Operation) -> bool:
 
 
 class _Plan:
-    def __init__(self, launch: Launch, footprint: Footprint, accesses: Sequence[Operation]) -> None:
+    def __init__(self, launch: Launch, parts: list[Footprint], atomics: list[Operation]) -> None:
         self.launch = launch
-        self.root = root = footprint.root
-        self.atomics = [op for op in accesses if type(op) in _ATOMICS]
+        self.root = root = parts[0].root
+        self.atomics = atomics
         self.buffer = launch.passed_as(root) if space_of(root) == "global" else None
-        self.firsts: list[Operation] = []
-        self.lasts: list[Operation] = []
+        self.firsts: set[Operation] = set()
+        self.lasts: set[Operation] = set()
         is_returned = self.buffer in launch.returned
-        leaders = []
-        for place in footprint.places:
-            peers = [op for op in accesses if footprint.place(op) == place]
-            leaders.append(peers[0])
-            for k, op in enumerate(peers):
-                if op in self.atomics and footprint.runs_once(op):
-                    if all(_exclusive(op, other) for other in peers[:k]):
-                        self.firsts.append(op)
-                    if not is_returned and all(_exclusive(op, other) for other in peers[k + 1 :]):
-                        self.lasts.append(op)
-        only_reads = all(type(op) is ad.TakeOp and op in self.lasts for op in self.atomics)
+        for part in parts:
+            for op in (op for op in part.accesses if op in atomics and part.runs_once(op)):
+                k = (peers := part.peers(op)).index(op)
+                if all(_exclusive(op, other) for other in peers[:k]):
+                    self.firsts.add(op)
+                if not is_returned and all(_exclusive(op, other) for other in peers[k + 1 :]):
+                    self.lasts.add(op)
+        only_reads = all(type(op) is ad.TakeOp and op in self.lasts for op in atomics)
         self.is_covered = (
             self.buffer is not None
             and not only_reads
-            and set(self.firsts).issuperset(leaders)
-            and footprint.prove_covered(leaders, launch.name(launch.size(self.buffer)))
+            and all(self.firsts.issuperset(part.leaders) for part in parts)
+            and prove_covered(parts, launch.name(launch.size(self.buffer)))
         )
 
     def apply(self) -> None:
@@ -99,10 +102,7 @@ class _Plan:
         if self.is_covered and isinstance(creation, host.ZerosOp | host.CloneOp):
             if isinstance(creation, host.CloneOp):
                 seed = launch.add_argument(creation.source, launch.label(creation.source))
-            bare = launch.host.op(
-                host.AllocOp, launch.size(creation.result), to=mem.ptr, label=name
-            )
-            erase(creation, bare)
+            launch.leave_unfilled(creation.result)
         for op in self.atomics:
             b, kind, pointer = Builder.before(op), accessed_type(op), op.operands[0]
             align = op.properties.get("align")
