@@ -14,7 +14,7 @@ from adlir.module import Extents, Kernel
 from adlir.runtime import dtypes
 from adlir.runtime.arguments import Call, Signature
 from adlir.runtime.arrays import CPU, as_array, from_numpy, to_numpy
-from adlir.runtime.cpu import KernelFault
+from adlir.runtime.runner import KernelFault
 
 ELEMENTS = 12
 """How many elements of each input are moved alone. All are also moved at once, twice."""

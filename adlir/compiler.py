@@ -123,6 +123,7 @@ def _passes(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> list[M
         },
         "simplify": {},
         "scalarize": {},
+        "check-bounds": {},
     }
     if job.derivative is None:
         options |= {"fix-rounding": {}}
@@ -193,6 +194,8 @@ def _steps(function: func.FuncOp) -> dict[str, Any]:
         registers |= {result: len(registers) + result.index for result in op.results}
         if isinstance(op, arith.ConstantOp):
             step[3] = constant(op.result)
+        elif isinstance(op, host.RequireOp):
+            step[3] = [op.cause.data, place_of(op)]
         elif isinstance(op, gpu.LaunchFuncOp):
             sizes = [size_of(operand.type) for operand in op.kernelOperands]
             step[0], step[3] = "launch", {"kernel": ir.callee(op), "sizes": sizes}

@@ -51,6 +51,16 @@ class AssumeOp(IRDLOperation):
 
 
 @irdl_op_definition
+class RequireOp(IRDLOperation):
+    """A call in which `condition` is zero is an error, and launches nothing."""
+
+    name = "host.require"
+    condition = operand_def(i64)
+    cause = prop_def(StringAttr)
+    assembly_format = "$condition `or` $cause attr-dict"
+
+
+@irdl_op_definition
 class SizeOp(IRDLOperation):
     """The bytes in a buffer that the caller passed."""
 
@@ -138,5 +148,16 @@ class CodeOp(IRDLOperation):
 
 Host = Dialect(
     "host",
-    [FormulaOp, AssumeOp, SizeOp, DeviceOp, AllocOp, ZerosOp, CloneOp, CapacityOp, CodeOp],
+    [
+        FormulaOp,
+        AssumeOp,
+        RequireOp,
+        SizeOp,
+        DeviceOp,
+        AllocOp,
+        ZerosOp,
+        CloneOp,
+        CapacityOp,
+        CodeOp,
+    ],
 )

@@ -4,6 +4,7 @@ from xdsl.passes import ModulePass
 
 from adlir.passes.activity_analysis import ActivityAnalysisPass
 from adlir.passes.atomic_to_plain import AtomicToPlainPass
+from adlir.passes.check_bounds import CheckBoundsPass
 from adlir.passes.coarsen import CoarsenPass
 from adlir.passes.converge import ConvergePass
 from adlir.passes.emit.cpu import LowerSimtPass
@@ -22,7 +23,14 @@ from adlir.passes.to_be_recorded import ToBeRecordedPass
 
 _ALL: tuple[type[ModulePass], ...] = (
     *(ImportUpstreamPass, SpecializePass, SimplifyPass, ScalarizePass, FixRoundingPass),
-    *(ConvergePass, ActivityAnalysisPass, ReverseDiffPass, ToBeRecordedPass, AtomicToPlainPass),
+    *(
+        CheckBoundsPass,
+        ConvergePass,
+        ActivityAnalysisPass,
+        ReverseDiffPass,
+        ToBeRecordedPass,
+        AtomicToPlainPass,
+    ),
     *(
         ScatterToGatherPass,
         ReduceAtomicsPass,

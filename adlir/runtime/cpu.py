@@ -12,10 +12,10 @@ from math import prod
 from adlir import cache as disk
 from adlir.backends import native
 from adlir.backends.optimize import host_processor
-from adlir.errors import AdlirError, Place
+from adlir.errors import Place
 from adlir.runtime.arrays import CPU, Array, Library
 from adlir.runtime.program import KernelLaunch, Program
-from adlir.runtime.runner import Runner
+from adlir.runtime.runner import KernelFault, Runner
 
 TAPE_BYTES = 2**30
 _THREADS_A_CORE = 1024
@@ -29,10 +29,6 @@ _FAULTS = {  # by the numbers of cpu_runtime/threads.h
     5: "{thread} races on '{subject}' with another thread's access at {other}",
     6: "out of memory",
 }
-
-
-class KernelFault(AdlirError):
-    """The kernel went wrong as it ran."""
 
 
 class _Launch(ctypes.Structure):

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from adlir.dialects import formula
+from adlir.errors import Place
 
 _PLANS = 256
 _FIRST_GUESS = 16
@@ -36,6 +37,8 @@ class Plan:
     launches: list[KernelLaunch] = field(default_factory=list)
     reports: list[int] = field(default_factory=list)
     """The registers of the buffers in which kernels ask for more capacity."""
+    fault: tuple[str, Place] | None = None
+    """Why it must not run."""
 
 
 class Program:
@@ -100,6 +103,8 @@ class Program:
             elif name == "assume":
                 if not values[0]:
                     return None
+            elif name == "require":
+                plan.fault = plan.fault or (None if values[0] else (detail[0], Place(*detail[1])))
             elif name == "capacity":
                 registers[register] = self.capacities.get(register + 1, _FIRST_GUESS)
                 plan.buffers.append(Buffer("zeros", register + 1, 8))

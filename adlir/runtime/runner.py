@@ -18,6 +18,10 @@ _BYTE = np.dtype(np.uint8)
 _SMALLEST_SHARE = 1 / 64
 
 
+class KernelFault(AdlirError):
+    """The kernel went wrong as it ran, or would have."""
+
+
 class Runner(ABC):
     """Serves one call."""
 
@@ -59,6 +63,8 @@ class Runner(ABC):
         while True:
             plan = self.plan(program, numbers)
             assert plan is not None
+            if plan.fault:
+                raise KernelFault(*plan.fault, "check the sizes that are passed, and the grid")
             try:
                 arrays = self._attempt(program, plan, inputs, shapes)
             except MemoryError:

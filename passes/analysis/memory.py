@@ -66,6 +66,7 @@ class Offsets(NamedTuple):
 
 
 Targets = dict[SSAValue, Offsets]
+Footprints = dict[SSAValue, tuple[Offsets, int]]
 
 
 def congruence(value: SSAValue, depth: int = 12) -> Offsets:
@@ -136,6 +137,7 @@ class Memory:
 
     def __init__(self, body: Block) -> None:
         self._targets: dict[SSAValue, Targets] = defaultdict(dict)
+        self._known: dict[Operation, Footprints] = {}
         ops = walk(body)
         self.accesses: list[Operation] = [op for op in ops if isinstance(op, mem.Access)]
         self._solve(body, ops)
@@ -186,7 +188,9 @@ class Memory:
                 (load.results[0], store.operands[1], Offsets())
                 for load in moves
                 for store in moves
-                if reads(load) and writes(store) and self._meet(load, store, set())
+                if reads(load)
+                and writes(store)
+                and _meet(self._unbounded(load), self._unbounded(store))
             ]
             changed = any([self._flow(*flow) for flow in flows + through_memory])
 
@@ -227,17 +231,24 @@ class Memory:
         offsets = self.targets(op.operands[0])[root]
         return offsets if root in self._mixed else offsets.unbounded(), size_of(accessed_type(op))
 
-    def _meet(self, first: Operation, second: Operation, bounded: set[SSAValue]) -> bool:
-        theirs = self.targets(second.operands[0])
-        sizes = size_of(accessed_type(first)), size_of(accessed_type(second))
-        for root, mine in self.targets(first.operands[0]).items():
-            if root in theirs:
-                a, b = (o if root in bounded else o.unbounded() for o in (mine, theirs[root]))
-                if a.meets(sizes[0], b, sizes[1]):
-                    return True
-        return False
-
     def may_meet(self, first: Operation, second: Operation) -> bool:
         """True too for an access whose pointer is newer than this analysis."""
-        is_known = all(self.targets(op.operands[0]) for op in (first, second))
-        return not is_known or self._meet(first, second, self._mixed)
+        mine, theirs = self._footprints(first), self._footprints(second)
+        return not (mine and theirs) or _meet(mine, theirs)
+
+    def _footprints(self, op: Operation) -> Footprints:
+        if op not in self._known:
+            self._known[op] = {
+                root: self.footprint(op, root) for root in self.targets(op.operands[0])
+            }
+        return self._known[op]
+
+    def _unbounded(self, op: Operation) -> Footprints:
+        size = size_of(accessed_type(op))
+        return {root: (at.unbounded(), size) for root, at in self.targets(op.operands[0]).items()}
+
+
+def _meet(mine: Footprints, theirs: Footprints) -> bool:
+    return any(
+        root in theirs and at.meets(size, *theirs[root]) for root, (at, size) in mine.items()
+    )

@@ -9,6 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import ad, mem
 from adlir.passes.analysis.indices.forms import Forms
+from adlir.passes.analysis.indices.ranges import Unbounded, path_to
 from adlir.passes.analysis.memory import Memory
 from adlir.passes.support.builder import Builder, Renaming
 from adlir.passes.support.launch import Launch, remark
@@ -40,9 +41,8 @@ def _merge_one(launch: Launch, source: str) -> bool:
                 is_alike and forms.counting(first) and accessed_type(early) == accessed_type(late)
             ):
                 continue
-            if forms.address(early.operands[0]) != forms.address(late.operands[0]):
-                continue
-            if (ops := _slice(early.operands[1], Loop(first), memory)) is None:
+            ops = _slice(early.operands[1], Loop(first), memory)
+            if ops is None or not _prove_same_address(forms, early, late):
                 continue
             b = Builder.before(late)
             renaming: Renaming = {Loop(first).body.args[0]: Loop(second).body.args[0]}
@@ -54,6 +54,21 @@ def _merge_one(launch: Launch, source: str) -> bool:
             erase(early)
             return True
     return False
+
+
+def _prove_same_address(forms: Forms, *ops: Operation) -> bool:
+    first, second = addresses = [forms.address(op.operands[0]) for op in ops]
+    if first != second:
+        return False
+    conditions = []
+    for op, (_, offset) in zip(ops, addresses, strict=True):
+        ranges = path_to(op, forms).ranges
+        try:
+            ranges.require_fits(offset.fits)
+        except Unbounded:
+            return False
+        conditions += ranges.conditions
+    return forms.launch.decide(conditions) is None
 
 
 def _slice(term: SSAValue, loop: Loop, memory: Memory) -> list[Operation] | None:

@@ -141,7 +141,7 @@ class NvvmEmitter(Emitter):
         return self.call(llvm_type(op.results[0].type), function, *map(self.typed, op.operands))
 
     def sine_and_cosine(self, angle: SSAValue) -> list[str]:
-        """Both cost little more than one. All sines then come this way, so that they round alike."""
+        """Both cost little more than one. All sines come this way, so that they round alike."""
         kind, slots = llvm_type(angle.type), [f"%{self.fresh('sincos')}" for _ in range(2)]
         self.entry += [f"  {slot} = alloca {kind}" for slot in slots]
         function = f"__nv_sincos{'f' if angle.type == f32 else ''}"

@@ -12,8 +12,10 @@ from adlir.dialects.signature import SCALAR_BYTES, is_real
 from adlir.passes.analysis.activity import TO_INTEGER, Activity
 from adlir.passes.analysis.memory import Memory, Offsets, may_wait, reads, space_of, writes
 from adlir.passes.support.launch import Launch
+from adlir.passes.support.regions import passed_on
 from adlir.passes.support.values import (
     BARRIERS,
+    LOOPS,
     accessed_type,
     ancestors,
     constant,
@@ -89,7 +91,7 @@ def _check_types(
     if len({size for _, size in floats} | {size_of(accessed_type(op)) for op in accesses}) == 1:
         return
     for op in accesses:
-        if space_of(root) == "shared" and not _only_moves_within_shared(op, activity.memory):
+        if space_of(root) == "shared" and not _is_only_moved(op, activity.memory):
             continue
         offsets, size = activity.memory.footprint(op, root)
         for other, other_size in floats:
@@ -99,12 +101,25 @@ def _check_types(
                 raise refusal(op, f"cannot differentiate '{name}': it is accessed as two types")
 
 
-def _only_moves_within_shared(op: Operation, memory: Memory) -> bool:
-    users = [use.operation for result in op.results for use in result.uses]
-    return bool(users) and all(
-        type(user) is mem.StoreOp and {*map(space_of, memory.targets(user.pointer))} == {"shared"}
-        for user in users
-    )
+def _is_only_moved(load: Operation, memory: Memory) -> bool:
+    """Whether a value is neither computed with nor stored in one of the caller's arrays."""
+    seen: set[SSAValue] = set()
+    pending: list[SSAValue] = list(load.results)
+    while pending:
+        if (value := pending.pop()) in seen:
+            continue
+        seen.add(value)
+        for use in value.uses:
+            user = use.operation
+            if type(user) in (arith.SelectOp, simt.ShuffleOp):
+                pending.append(user.results[0])
+            elif type(user) in (*LOOPS, scf.YieldOp, scf.ConditionOp):
+                pending += passed_on(use)
+            elif type(user) is not mem.StoreOp or "global" in map(
+                space_of, memory.targets(user.pointer)
+            ):
+                return False
+    return bool(seen)
 
 
 def _check_hand_overs(

@@ -28,6 +28,8 @@ from adlir.passes.support.values import (
 
 NAME = "scatter-to-gather"
 MAX_REACH, MAX_SHIFTS, MAX_OPS = 16, 32, 6000
+MAX_POSITION = 2**31 - 2048
+"""So that a position stays an i32, a block's width and a shift further on."""
 _MAX_GRID = (2**31 - 1, 65535, 65535)
 _SIMPLE = (scf.IfOp, scf.YieldOp, mem.LoadOp, mem.StoreOp, ad.AccumulateOp)
 
@@ -156,7 +158,7 @@ class Stencil:
         ]
 
     def prove(self, effects: list[Operation]) -> None:
-        """Every addition has an owner in the hull of all; owners must have elements of their own."""
+        """Every addition has an owner in the hull of all. No two owners may share an element."""
         launch, ranges = self.launch, self.ranges
         boxes = {op: self.box(op) for op in effects}
         shifted = [
@@ -165,8 +167,8 @@ class Stencil:
         ]
         self.owners = self.combine(shifted, "min", "max")
         counts = [high - low + 1 for low, high in self.owners]
-        for k, (_, high) in enumerate(self.owners):
-            ranges.require(high + MAX_REACH + self.shape[k], 2**31 - 1)
+        for k, ends in enumerate(self.owners):
+            ranges.conditions += [f"{-MAX_POSITION} <= {end} <= {MAX_POSITION}" for end in ends]
             ranges.require(counts[k], _MAX_GRID[k] * self.shape[k])
         coverings = {}
         for root in dict.fromkeys(target.root for target in self.targets):
@@ -213,7 +215,12 @@ class Stencil:
                     return
         core = self.combine([(boxes[op], (0, 0, 0)) for op in shifting], "max", "min")
         self.guards = guards
-        self.interior = self.combine([(core, shift) for shift in self.shifts], "max", "min")
+        interior = self.combine([(core, shift) for shift in self.shifts], "max", "min")
+        extreme = self.ranges.extreme  # an empty range may have its ends anywhere
+        self.interior = [
+            (extreme("min", [low, owned[1] + 1]), extreme("max", [high, owned[0] - 1]))
+            for (low, high), owned in zip(interior, self.owners, strict=True)
+        ]
 
     def share_loads(self, loads: list[Operation]) -> None:
         """Loads at such addresses too are found alike, whichever neighbour makes them."""

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from xdsl.dialects import arith, scf
-from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues, Use
 
 from adlir.dialects import mem
 from adlir.passes.support.values import constant, is_within, producer
@@ -176,6 +176,18 @@ class Loop:
         if first is current and self.is_invariant(second):
             return second, -1 if type(update) is arith.SubiOp else 1
         return None
+
+
+def passed_on(use: Use) -> list[SSAValue]:
+    """What a value becomes, given this use of it by a loop or at the end of a region."""
+    user = use.operation
+    holder = user if user.regions else user.parent_op()
+    assert holder is not None
+    index = use.index - len(user.operands) + len(holder.results)
+    if index < 0:
+        return []
+    is_branch = type(holder) is scf.IfOp
+    return [holder.results[index], *(() if is_branch else [Loop(holder).carried[index]])]
 
 
 def negated(condition: SSAValue) -> SSAValue | None:

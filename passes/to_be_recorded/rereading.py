@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from itertools import pairwise, takewhile
 
-from xdsl.dialects import gpu, scf
+from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
 
 from adlir.dialects import ad, mem, simt
@@ -58,11 +59,11 @@ class Rereading:
         """Repeats, at the start of a reverse iteration, the stores that the forward one began with.
 
         If each iteration stores to the same addresses before any load, no load sees an earlier
-        iteration's value.
+        iteration's value. Stores that a barrier kept apart get one again.
         """
         tiles = [op for op in self.ops if type(op) is mem.AllocaOp and is_shared(op)]
         room = SHARED_LIMIT - sum(map(declared_size, tiles))
-        fences: dict[Operation, Operation] = {}
+        fills: dict[Operation, dict[Operation, SSAValue]] = defaultdict(dict)
         for tile in tiles:
             root, size = tile.results[0], declared_size(tile)
             accesses = self.memory.by_root.get(root, [])
@@ -70,17 +71,20 @@ class Rereading:
                 continue
             room -= size
             copy = Builder.at_start(self.body).at(tile).alloca("shared", size, text(tile, "label"))
-            if mirror not in fences:
-                b = Builder.at_start(Loop(mirror).body)
-                b.barrier()
-                fences[mirror] = b.emit(gpu.BarrierOp)
             for op in accesses:
-                if writes(op):
-                    _repeat_store(Builder.before(fences[mirror]).at(op), op, copy, recorder)
-                    message = f"{text(tile, 'label')} is filled again, so what is read is not saved"
-                    remark(op, "to-be-recorded", message)
-                else:
-                    self.refilled[op] = copy
+                (fills[mirror] if writes(op) else self.refilled)[op] = copy
+            message = f"{text(tile, 'label')} is filled again, so what is read is not saved"
+            remark(accesses[0], "to-be-recorded", message)
+        for mirror, copies in fills.items():
+            b, is_apart = Builder.at_start(Loop(mirror).body), True
+            for op in self.ops[: max(self.position[store] for store in copies) + 1]:
+                is_apart |= type(op) in (*BARRIERS, simt.WarpBarrierOp)
+                if op in copies:
+                    if is_apart:
+                        b.barrier()
+                    _repeat_store(b.at(op), op, copies[op], recorder)
+                    is_apart = False
+            b.barrier()
 
     def _mirror_of_filling_loop(self, root: SSAValue, ops: list[Operation]) -> Operation | None:
         stores, loads = list(takewhile(writes, ops)), [op for op in ops if not writes(op)]

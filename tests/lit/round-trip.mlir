@@ -86,6 +86,8 @@ func.func @all(%p: !mem.ptr, %outer: !ad.tape, %x: f32, %n: i64, %i: i32, %mask:
   %fixed = host.formula "256"() : () -> i32
   // CHECK-NEXT: host.assume %fits
   host.assume %fits
+  // CHECK-NEXT: host.require %fits or "too small"
+  host.require %fits or "too small"
   // CHECK-NEXT: %threads = host.device "threads"
   %threads = host.device "threads"
   // CHECK-NEXT: %bare = host.alloc "tape", %size

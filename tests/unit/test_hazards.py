@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import Device, assert_close, kernel, random
+from support import Device, assert_close, assert_matches_differences, kernel, random
 
 import adlir
 
@@ -124,6 +124,15 @@ REFUSED = {
            y[t] = b[t];""",
         "two types",
     ),
+    "floats-chosen-as-doubles": (
+        """__shared__ __align__(8) float a[64], b[64];
+           a[t] = x[t];
+           __syncthreads();
+           if (t < 32) ((double*)b)[t] = t > n ? ((double*)a)[t / 2] : 0.0;
+           __syncthreads();
+           y[t] = b[t];""",
+        "two types",
+    ),
     "pointer-moved-as-a-double": (
         """union U { double d; const float* p; } a[2], b[2];
            a[0].p = x, a[1].p = x + 1, b[t % 2] = a[n % 2];
@@ -171,3 +180,53 @@ def test_vector_access_on_a_view_that_starts_off_alignment(device):
     wanted = np.zeros(N)
     wanted[3:35:4], wanted[6:38:4] = seed[1:9] * x[7:39:4], seed[1:9] * x[4:36:4]
     assert_close(device.get(grads)["x"], wanted)
+
+
+def test_many_cases_of_a_switch(device):
+    cases = "".join(f"case {3 * k - 20}: v *= {k + 2}; break;" for k in range(17))
+    f = compiled(f"float v = x[t]; switch (t - 30) {{ {cases} default: v = -v; }} y[t] = v;")
+    x, k = random(N, dtype=np.float32), (LANES - 10) / 3
+    factor = np.where((k % 1 == 0) & (k >= 0) & (k < 17), k + 2, -1)
+    assert_close(device.gradient(f, 1, N, arguments(x), "x", {"y": x})["x"], factor * x)
+
+
+def test_an_array_that_is_too_small_is_refused_before_anything_is_written(device):
+    f = compiled("if (t < 20 * n) y[t] = x[t];")
+    args = device.put(arguments(random(N, dtype=np.float32)))
+    with pytest.raises(adlir.AdlirError, match=r"<source>:3:.*'[xy]' out of bounds"):
+        f(1, N + 1, tuple(args.values()))
+    with pytest.raises(adlir.AdlirError, match="out of bounds"):
+        adlir.vjp(f)(1, N + 1, tuple(args.values()), seeds={"y": args["x"]})
+    assert not device.get(args)["y"].any()
+
+
+ROW_KERNELS = {
+    "one-tile-filled-from-another": """
+        __shared__ double a[32], b[32];
+        for (int base = 0; base < n; base += 32) {
+          a[t] = 0;
+          __syncthreads();
+          a[31 - t] = x[base + t];
+          __syncthreads();
+          b[t] = a[t] * a[(t + 1) % 32];
+          __syncthreads();
+          for (int k = 0; k < 32; k++) sum += sin(b[k] + t);
+          __syncthreads();
+        }""",
+    "loops-whose-indices-only-look-alike": """
+        const double* p = x + 32;
+        for (int j = 0; j < n; j++) sum += sin(p[(j - 3) % 8]);
+        for (int j = 0; j < n; j++) sum += cos(p[(j - 3) & 7]);""",
+}
+
+
+@pytest.mark.parametrize("body", ROW_KERNELS.values(), ids=ROW_KERNELS)
+def test_rows(device, body):
+    f = kernel(f"""__global__ void k(const double* x, double* y, int n) {{
+        int t = threadIdx.x;
+        double sum = 0;
+        {body}
+        y[t] = sum;
+    }}""")
+    args = {"x": random(N), "y": np.zeros(32), "n": N}
+    assert_matches_differences(device, f, 1, 32, args, ("x",), {"y": random(32, seed=1)})

@@ -71,3 +71,16 @@ def test_periodic_planes_at_every_grid(device):
         found = device.gradient(f, blocks, 32, {"x": x, "y": np.zeros(n), "n": n}, "x", {"y": d})
         wanted = [np.roll(d * np.roll(x[1], -1), -1), np.roll(d * np.roll(x[0], 1), 1)]
         assert_close(found["x"], wanted)
+
+
+@pytest.mark.parametrize("first", [1, 60, 2**31 - 1])
+def test_a_guard_that_leaves_no_interior(device, first):
+    f = kernel("""__global__ void k(const double* x, double* y, int first) {
+        int i = threadIdx.x;
+        y[i] = i >= first && i > 0 && i < 63 ? x[i - 1] + 2 * x[i + 1] : x[i];
+    }""")
+    d, i = random(64), np.arange(64)
+    inner = d * ((i >= first) & (i < 63))
+    args = {"x": np.zeros(64), "y": np.zeros(64), "first": first}
+    found = device.gradient(f, 1, 64, args, "x", {"y": d})["x"]
+    assert_close(found, d - inner + np.roll(inner, -1) + 2 * np.roll(inner, 1))

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from adlir.frontend.llvm.syntax import BOOL, Instruction, Value
 
 EXIT = "exit"
+_CHAIN = 4
 _CHEAP = {"icmp", "fcmp", "add", "sub", "mul", "and", "or", "xor", "shl", "sext", "zext", "trunc"}
 
 
@@ -37,19 +38,12 @@ def build_graph(blocks: dict[str, list[Instruction]]) -> Graph:
     for label, (*body, last) in blocks.items():
         edges = [Edge(target, _assignments(blocks[target], label)) for target in last.labels]
         body = [instruction for instruction in body if instruction.opcode != "phi"]
-        if last.opcode != "switch":
+        if last.opcode == "switch":
+            cases = sorted(zip(last.operands[1:], edges[1:], strict=True), key=lambda c: c[0].data)
+            _add_switch(graph, label, body, last, cases, edges[0])
+        else:
             condition = last.operands[0] if len(edges) == 2 else None
             graph[label] = Node(body, edges or [Edge(EXIT)], condition, last.debug)
-            continue
-        for k, case in enumerate(last.operands[1:]):
-            name, following = f"{label} is {k}", f"{label} not {k}"
-            test = Instruction("icmp", case.type, [last.operands[0], case], ["eq"], name=name)
-            test.debug = last.debug
-            graph[label] = Node(
-                [*body, test], [edges[k + 1], Edge(following)], Value(BOOL, name), last.debug
-            )
-            label, body = following, []
-        graph[label] = Node(body, edges[:1], None, last.debug)
     reached = {
         n
         for group in components([next(iter(graph))], lambda n: successors(graph, n))
@@ -59,6 +53,30 @@ def build_graph(blocks: dict[str, list[Instruction]]) -> Graph:
     _join_short_circuits(graph)
     _find_live(graph)
     return graph
+
+
+def _add_switch(
+    graph: Graph,
+    label: str,
+    body: list[Instruction],
+    switch: Instruction,
+    cases: list[tuple[Value, Edge]],
+    default: Edge,
+) -> None:
+    """A binary search, so that branches nest no deeper than they must."""
+    if not cases:
+        graph[label] = Node(body, [default], None, switch.debug)
+        return
+    middle, low, high = len(cases) // 2 * (len(cases) > _CHAIN), f"{label}<", f"{label}>"
+    case, words = cases[middle][0], ["slt" if middle else "eq"]
+    test = Instruction(
+        "icmp", case.type, [switch.operands[0], case], words, name=f"{label}?", debug=switch.debug
+    )
+    edges = [Edge(low) if middle else cases[0][1], Edge(high)]
+    graph[label] = Node([*body, test], edges, Value(BOOL, test.name), switch.debug)
+    if middle:
+        _add_switch(graph, low, [], switch, cases[:middle], default)
+    _add_switch(graph, high, [], switch, cases[middle or 1 :], default)
 
 
 def successors(graph: Graph, label: str) -> list[str]:

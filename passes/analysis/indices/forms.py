@@ -157,7 +157,7 @@ class Forms:
         return Form.of(Digit(kind, "data", (first, second)), fits)
 
     def _rotation(self, condition: SSAValue, then: Form, otherwise: Form) -> Form | None:
-        """A periodic border, such as `x == 0 ? n - 1 : x - 1` or `x + 1 < n ? x + 1 : x + 1 - n`."""
+        """A periodic border: `x == 0 ? n - 1 : x - 1` or `x + 1 < n ? x + 1 : x + 1 - n`."""
         if (test := producer(condition, arith.CmpiOp)) is None:
             return None
         name, main, rare = predicate(test), otherwise, then

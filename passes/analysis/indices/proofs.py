@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
 
@@ -19,6 +20,15 @@ _MAX_SHAPES, _MAX_STARTS = 64, 256
 
 class Unproved(Exception):
     """Its argument says why, in the user's terms."""
+
+
+class Touched(NamedTuple):
+    """Under the `conditions`, the first byte, the one after the last, and the bytes accessed."""
+
+    start: Poly
+    end: Poly
+    total: Poly
+    conditions: list[str]
 
 
 def prove_private(forms: Forms, root: SSAValue, accesses: Sequence[Operation]) -> list[Footprint]:
@@ -55,10 +65,10 @@ def prove_covered(parts: Sequence[Footprint], size: str) -> bool:
     """So many different bytes, all inside a private buffer of that size, are all that there are."""
     total, conditions = Poly(), []
     for part in parts:
-        if (touched := part.bytes_touched(size)) is None:
+        if (touched := part.surely_touched()) is None:
             return False
-        total += touched[0]
-        conditions += touched[1]
+        total += touched.total
+        conditions += [f"0 <= {touched.start}", f"{touched.end} <= {size}", *touched.conditions]
     return parts[0].forms.launch.decide([f"{total} == {size}", *conditions]) is None
 
 
@@ -178,8 +188,8 @@ class Footprint:
         path = self.paths[op]
         return path.is_counted and self.known.issuperset(path.counters)
 
-    def bytes_touched(self, size: str) -> tuple[Poly, list[str]] | None:
-        """How many bytes the `leaders` are sure to touch, all within `size`, and under what."""
+    def surely_touched(self) -> Touched | None:
+        """What the `leaders` touch, if every value of every digit comes up."""
         paths = [self.paths[op] for op in self.leaders]
         if not all(path.is_exact and set(path.ranges.facts) == set(self.facts) for path in paths):
             return None
@@ -188,20 +198,17 @@ class Footprint:
         used: list[Form] = []
         if not self._attains(ranges, groups, used) or len(set(used)) < len(used):
             return None
-        if not all(fact.form in used for fact in self.facts):
+        counters = (Form.of(counter) for path in paths for counter in path.counters)
+        if not all(form in used for form in (*counters, *(fact.form for fact in self.facts))):
             return None
         count = Poly(self.unit * len(self.starts))
         for _, group in groups:
             low, high = ranges.of_group(group)
             ranges.require(low, high)
             count *= high - low + 1
-        low, high = self.span(ranges)
-        ranges.require(0, low)
-        ranges.require(high, Poly(size))
-        return count, [
-            *(condition for path in paths for condition in path.uniform),
-            *ranges.conditions,
-        ]
+        start, end = self.span(ranges)
+        uniform = [condition for path in paths for condition in path.uniform]
+        return Touched(start, end, count, uniform + ranges.conditions)
 
     def _attains(self, ranges: Ranges, groups: list[tuple[Poly, Form]], used: list[Form]) -> bool:
         """Whether the groups take all combinations of values, if no digit is `used` twice."""
