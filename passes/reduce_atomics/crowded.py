@@ -12,11 +12,22 @@ from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.reduce_atomics.across_blocks import NAME, add_unless_zero, only_accumulated
 from adlir.passes.support.builder import Builder, Values
 from adlir.passes.support.launch import Launch, is_shared, remark
-from adlir.passes.support.values import accessed_type, base_of, is_pointer, number, size_of, walk
+from adlir.passes.support.values import (
+    LOOPS,
+    accessed_type,
+    ancestors,
+    base_of,
+    is_pointer,
+    number,
+    size_of,
+    walk,
+)
 
 CROWD = 4096
 """The additions to an element past which float32 loses more than a digit or two."""
 MAX_TABLE, MAX_SHARED = 16 * 1024, 48 * 1024
+SHARED_A_THREAD = 128
+"""More than this leaves a multiprocessor too few threads."""
 TINY_TABLE = 512
 """Up to this many bytes, even one block adds to an element too often for float32."""
 WAVES = 2
@@ -24,7 +35,7 @@ _BLOCK = 256
 
 
 def sum_crowded_buffers(launch: Launch, finished: set[Operation]) -> None:
-    """The work is guessed from the threads and from the largest array, since loops hide it."""
+    """The additions are counted by threads, and if they are in a loop by the largest array."""
     memory, uniformity = Memory(launch.body), Uniformity(launch)
     for root, accesses in only_accumulated(memory).items():
         result, kinds = launch.passed_as(root), {accessed_type(op) for op in accesses}
@@ -35,9 +46,10 @@ def sum_crowded_buffers(launch: Launch, finished: set[Operation]) -> None:
         extents = [*(launch.grid(k) for k in range(3)), *launch.op.operands[3:6]]
         buffers = [value for value in launch.inputs.values() if is_pointer(value.type)]
         work = [f"4 * {' * '.join(map(launch.name, extents))}"]
-        work += [launch.name(launch.size(buffer)) for buffer in buffers]
+        if any(type(parent) in LOOPS for op in accesses for parent in ancestors(op)):
+            work += [launch.name(launch.size(buffer)) for buffer in buffers]
         size = launch.name(launch.size(result))
-        is_sparse = f"max({', '.join(work)}) < {CROWD} * {size}"
+        is_sparse = f"max(0, {', '.join(work)}) < {CROWD} * {size}"
         if not launch.fails(is_sparse):
             launch.decide([is_sparse])
             continue
@@ -53,8 +65,9 @@ def sum_crowded_buffers(launch: Launch, finished: set[Operation]) -> None:
 
 def _fits_in_shared(launch: Launch, size: str) -> bool:
     static = sum(number(op, "size") for op in walk(launch.body) if is_shared(op))
+    room = min(MAX_SHARED, SHARED_A_THREAD * (launch.block_size or 0))
     total = f"{static} + {launch.name(launch.op.operands[6])} + {size}"
-    return launch.decide([f"{size} <= {MAX_TABLE}", f"{total} <= {MAX_SHARED}"]) is None
+    return launch.decide([f"{size} <= {MAX_TABLE}", f"{total} <= {room}"]) is None
 
 
 def _privatise(launch: Launch, root: SSAValue, accesses: list[Operation], size: str) -> Operation:
