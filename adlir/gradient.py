@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, NoReturn
 
 import numpy as np
@@ -154,9 +153,7 @@ class Gradient:
             return None
         if given is None:
             raise signature.error(f"{what} is missing")
-        seed = signature.array(
-            what, replace(slot, align=min(slot.align, output.dtype.alignment)), given, output
-        )
+        seed = signature.array(what, slot, given, output, output.dtype.alignment)
         if seed.shape != output.shape or seed.nbytes != output.nbytes:
             found, wanted = (f"{a.dtype}{list(a.shape)}" for a in (seed, output))
             raise signature.error(f"{what} is {found}, and '{slot.name}' is {wanted}")

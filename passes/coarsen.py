@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import pairwise
 
-from xdsl.dialects import gpu, scf
+from xdsl.dialects import gpu
 from xdsl.dialects.builtin import UnitAttr, i1, i32, i64
 from xdsl.ir import Block, Operation, SSAValue
 
 from adlir.dialects import ad, mem, simt
 from adlir.passes.analysis.indices.forms import Forms
-from adlir.passes.analysis.indices.ranges import Unbounded, path_to
+from adlir.passes.analysis.indices.ranges import no_wrap_conditions
 from adlir.passes.analysis.memory import Memory, space_of
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import INDEX, Builder, Renaming, Values
 from adlir.passes.support.launch import KernelPass, Launch, remark
-from adlir.passes.support.regions import ROLLED, arms, body_ops, erase, move_before, terminator
+from adlir.passes.support.regions import (
+    ROLLED,
+    arms,
+    body_ops,
+    branches_around,
+    erase,
+    move_before,
+    terminator,
+)
 from adlir.passes.support.values import (
     BARRIERS,
     LOOPS,
     accessed_type,
-    ancestors,
     axis,
     is_computable,
     size_of,
@@ -113,21 +119,16 @@ class _Coarsener:
             )
         if offset.base.terms.get((), 0) % min(VECTOR, 4 * size):
             raise _Unsuited("an access is shifted off alignment")
-        for inner, outer in pairwise([op, *ancestors(op)]):
-            if type(outer) is scf.IfOp:
-                is_then = inner.parent is arms(outer)[0]
-                is_one_arm = self.guards.setdefault(outer, is_then) == is_then
-                if not (is_one_arm and is_computable(outer.operands[0])):
-                    raise _Unsuited("an access depends on a branch that is no bounds test")
-        ranges = path_to(op, forms).ranges
-        try:
-            ranges.require_fits(offset.fits)
-        except Unbounded:
-            raise _Unsuited("an address depends on data") from None
+        for branch, is_then in branches_around(op):
+            is_one_arm = self.guards.setdefault(branch, is_then) == is_then
+            if not (is_one_arm and is_computable(branch.operands[0])):
+                raise _Unsuited("an access depends on a branch that is no bounds test")
+        if (conditions := no_wrap_conditions(op, forms)) is None:
+            raise _Unsuited("an address depends on data")
         if not is_computable(op.operands[0]):
             raise _Unsuited("an address is not linear in the thread's index")
         self.vectors.append(op)
-        return ranges.conditions
+        return conditions
 
     def apply(self) -> None:
         launch, factor = self.launch, self.factor

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation
 
 from adlir.dialects import ad, mem
-from adlir.passes.support.builder import Builder, Renaming, Values
+from adlir.passes.support.builder import Builder, Values
 from adlir.passes.support.launch import KernelPass, Launch, remark
 from adlir.passes.support.regions import ROLLED, erase
 from adlir.passes.support.values import is_float, is_pure, walk
@@ -49,19 +49,14 @@ def _is_repeatable(op: Operation) -> bool:
 
 
 def _speculate(loop: Operation) -> None:
-    def copy(b: Builder) -> Values:
-        renaming: Renaming = {}
-        b.copy(loop, renaming)
-        return [renaming[result] for result in loop.results]
-
     def carefully(b: Builder) -> Values:
-        results = copy(b)
+        results = b.duplicate(loop)
         assert isinstance(results[0].owner, Operation)
         results[0].owner.attributes[ROLLED] = UnitAttr()
         return results
 
     b = Builder.before(loop)
-    quick = copy(b)
+    quick = b.duplicate(loop)
     assert isinstance(quick[0].owner, Operation)
     for op in walk(quick[0].owner):
         if type(op) is ad.UnlessZeroOp:

@@ -123,7 +123,10 @@ class Signature:
             raise self.error(f"the {what} is {found}, and must lie between (1, 1, 1) and {limits}")
         return (*found, 1, 1)[:3]
 
-    def array(self, what: str, slot: Slot, value: Any, first: Array | None) -> Array:
+    def array(
+        self, what: str, slot: Slot, value: Any, first: Array | None, align: int = 0
+    ) -> Array:
+        """`align`, if given, is enough where the slot asks for more."""
         try:
             array = as_array(value)
         except TypeError as problem:
@@ -138,8 +141,9 @@ class Signature:
             raise self.error(
                 f"{what} has {array.nbytes} bytes, which is no multiple of {layout.size}"
             )
-        if array.address % slot.align and array.nbytes:
-            raise self.error(f"{what} is not aligned to {slot.align} bytes", "pass a copy")
+        align = min(slot.align, align or slot.align)
+        if array.address % align and array.nbytes:
+            raise self.error(f"{what} is not aligned to {align} bytes", "pass a copy")
         if slot.shape is not None and not _fits(array.shape, slot.shape):
             raise self.error(f"{what} has the shape {array.shape}, and must have {slot.shape}")
         if first and array.device != first.device:

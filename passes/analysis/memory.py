@@ -12,6 +12,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from adlir.dialects import ad, mem
 from adlir.passes.support.launch import is_shared
 from adlir.passes.support.regions import Loop, yielded
+from adlir.passes.support.tapes import saves_of
 from adlir.passes.support.values import (
     LOOPS,
     accessed_type,
@@ -175,10 +176,7 @@ class Memory:
                     ]
                     flows.append((result, loop.carried[k], Offsets()))
                 elif type(op) is ad.RestoreOp:
-                    saves = (use.operation for use in op.operands[0].uses)
-                    flows += [
-                        (result, s.operands[1], Offsets()) for s in saves if type(s) is ad.SaveOp
-                    ]
+                    flows += [(result, s.operands[1], Offsets()) for s in saves_of(op.operands[0])]
         for root in roots:
             self._targets[root] = {root: Offsets()}
         moves = [op for op in self.accesses if is_pointer(accessed_type(op))]

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import ad, mem
 from adlir.passes.analysis.indices.forms import Forms
-from adlir.passes.analysis.indices.ranges import Unbounded, path_to
+from adlir.passes.analysis.indices.ranges import no_wrap_conditions
 from adlir.passes.analysis.memory import Memory
 from adlir.passes.support.builder import Builder, Renaming
 from adlir.passes.support.launch import Launch, remark
@@ -56,19 +56,11 @@ def _merge_one(launch: Launch, source: str) -> bool:
     return False
 
 
-def _prove_same_address(forms: Forms, *ops: Operation) -> bool:
-    first, second = addresses = [forms.address(op.operands[0]) for op in ops]
-    if first != second:
+def _prove_same_address(forms: Forms, early: Operation, late: Operation) -> bool:
+    if forms.address(early.operands[0]) != forms.address(late.operands[0]):
         return False
-    conditions = []
-    for op, (_, offset) in zip(ops, addresses, strict=True):
-        ranges = path_to(op, forms).ranges
-        try:
-            ranges.require_fits(offset.fits)
-        except Unbounded:
-            return False
-        conditions += ranges.conditions
-    return forms.launch.decide(conditions) is None
+    first, second = (no_wrap_conditions(op, forms) for op in (early, late))
+    return first is not None and second is not None and forms.launch.decide(first + second) is None
 
 
 def _slice(term: SSAValue, loop: Loop, memory: Memory) -> list[Operation] | None:

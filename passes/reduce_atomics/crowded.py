@@ -13,11 +13,10 @@ from adlir.passes.reduce_atomics.across_blocks import NAME, add_unless_zero, onl
 from adlir.passes.support.builder import Builder, Values
 from adlir.passes.support.launch import Launch, is_shared, remark
 from adlir.passes.support.values import (
-    LOOPS,
     accessed_type,
-    ancestors,
     base_of,
     is_pointer,
+    loops_around,
     number,
     size_of,
     walk,
@@ -46,7 +45,7 @@ def sum_crowded_buffers(launch: Launch, finished: set[Operation]) -> None:
         extents = [*(launch.grid(k) for k in range(3)), *launch.op.operands[3:6]]
         buffers = [value for value in launch.inputs.values() if is_pointer(value.type)]
         work = [f"4 * {' * '.join(map(launch.name, extents))}"]
-        if any(type(parent) in LOOPS for op in accesses for parent in ancestors(op)):
+        if any(map(loops_around, accesses)):
             work += [launch.name(launch.size(buffer)) for buffer in buffers]
         size = launch.name(launch.size(result))
         is_sparse = f"max(0, {', '.join(work)}) < {CROWD} * {size}"

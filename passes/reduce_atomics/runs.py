@@ -19,7 +19,12 @@ from adlir.passes.reduce_atomics.across_blocks import NAME, only_accumulated
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.launch import Launch, remark
 from adlir.passes.support.regions import erase
-from adlir.passes.support.values import accessed_type, base_of, constant, producer, size_of
+from adlir.passes.support.values import (
+    accessed_type,
+    base_of,
+    size_of,
+    split_constant,
+)
 
 MIN_RUN = 4
 MAX_STAGE = 24 * 1024
@@ -34,7 +39,7 @@ def spread_runs(launch: Launch, finished: set[Operation]) -> None:
     order: dict[Operation, int] = {}
     for root, accesses in only_accumulated(Memory(launch.body)).items():
         for op in accesses:
-            start, offset = _split_constant(op.operands[0])
+            start, offset = split_constant(op.operands[0])
             if base_of(start) is root and uniformity[start] == Level.THREAD and op not in finished:
                 groups[op.parent, start, accessed_type(op)].setdefault(offset, op)
                 order[op] = len(order)
@@ -56,13 +61,6 @@ def spread_runs(launch: Launch, finished: set[Operation]) -> None:
             finished |= _spread(
                 last, ops, last.offset(stage, last.div(last.thread_rank(), WARP), room)
             )
-
-
-def _split_constant(pointer: SSAValue) -> tuple[SSAValue, int]:
-    total = 0
-    while (step := producer(pointer, mem.OffsetOp)) and constant(step.operands[1]) is not None:
-        pointer, total = step.operands[0], total + constant(step.operands[1])
-    return pointer, total
 
 
 def _spread(b: Builder, ops: list[Operation], stage: SSAValue) -> set[Operation]:

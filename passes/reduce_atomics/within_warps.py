@@ -23,6 +23,7 @@ from adlir.passes.support.values import (
     ancestors,
     contains,
     is_within,
+    loops_around,
     size_of,
 )
 
@@ -43,7 +44,7 @@ def sum_over_loops(launch: Launch) -> None:
         readers = [other for other in memory.by_root[root] if type(other) is not ad.AccumulateOp]
         holders = {parent for reader in readers for parent in ancestors(reader)}
         outermost = None
-        for loop in (parent for parent in ancestors(op) if type(parent) in LOOPS):
+        for loop in loops_around(op):
             is_watched = loop in holders or (
                 readers and contains(loop, *BARRIERS, simt.WarpBarrierOp)
             )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from itertools import pairwise
 from math import prod
 from typing import NamedTuple
 
@@ -13,13 +12,18 @@ from xdsl.ir import Operation, SSAValue
 from adlir.dialects import ad, host, mem
 from adlir.passes.analysis.indices.algebra import Form, Poly
 from adlir.passes.analysis.indices.forms import Forms
-from adlir.passes.analysis.indices.ranges import Range, Ranges, Unbounded, path_to
+from adlir.passes.analysis.indices.ranges import (
+    Range,
+    Ranges,
+    Unbounded,
+    no_wrap_conditions,
+    path_to,
+)
 from adlir.passes.analysis.memory import Memory, space_of, writes
 from adlir.passes.support.launch import Launch
-from adlir.passes.support.regions import arms
+from adlir.passes.support.regions import branches_around
 from adlir.passes.support.values import (
     accessed_type,
-    ancestors,
     constant,
     is_pure,
     size_of,
@@ -209,9 +213,8 @@ class Stencil:
                 or any(f.form not in self.positions for f in path.ranges.facts)
             ):
                 return
-            for inner, outer in pairwise([op, *ancestors(op)]):
-                is_then = type(outer) is scf.IfOp and inner.parent is arms(outer)[0]
-                if type(outer) is scf.IfOp and guards.setdefault(outer, is_then) != is_then:
+            for branch, is_then in branches_around(op):
+                if guards.setdefault(branch, is_then) != is_then:
                     return
         core = self.combine([(boxes[op], (0, 0, 0)) for op in shifting], "max", "min")
         self.guards = guards
@@ -227,13 +230,10 @@ class Stencil:
         found, conditions = {}, []
         for op in loads:
             if (address := self.address(op)) and address.root.owner is self.launch.body:
-                ranges = path_to(op, self.forms).ranges
-                try:
-                    ranges.require_fits(self.forms.address(op.operands[0])[1].fits)
-                except Unbounded:
+                if (needed := no_wrap_conditions(op, self.forms)) is None:
                     continue
                 found[op] = address
-                conditions += ranges.conditions
+                conditions += needed
         if self.launch.decide(conditions) is None:
             self.loads = found
 

@@ -12,6 +12,7 @@ from adlir.dialects import ad, host, mem, simt
 from adlir.passes.analysis.memory import Memory, Offsets, may_wait, space_of, writes
 from adlir.passes.support.launch import CONVERGED, Launch
 from adlir.passes.support.regions import Loop, drop_branch_results, erase, replace, yielded
+from adlir.passes.support.tapes import saves_of
 from adlir.passes.support.values import BARRIERS, LOOPS, ancestors, number, walk
 
 _ENDS = (scf.YieldOp, scf.ConditionOp, simt.EndOp, gpu.ReturnOp)
@@ -156,9 +157,8 @@ class _Liveness:
                 loop = Loop(op)
                 self._pending += [loop.inits[value.index], loop.nexts[value.index]]
             elif type(op) is ad.RestoreOp:
-                for use in op.operands[0].uses:
-                    if type(use.operation) is ad.SaveOp:
-                        self._need_op(use.operation)
+                for save in saves_of(op.operands[0]):
+                    self._need_op(save)
             elif isinstance(op, mem.Access):
                 self._note_read(op)
             elif type(op) in (mem.AllocaOp, mem.DynamicSharedOp):

@@ -65,14 +65,8 @@ def hoist_guarded(loop: Loop, memory: Memory) -> bool:
         if not loop.is_counted:
             move_before(op, loop.op)
             continue
-
-        def hoisted(b: Builder) -> Values:
-            renaming: Renaming = {}
-            b.copy(op, renaming)
-            return [renaming[result] for result in op.results]
-
         b = Builder.before(loop.op).at(op)
-        erase(op, *b.branch(b.compare("slt", *loop.bounds[:2]), hoisted))
+        erase(op, *b.branch(b.compare("slt", *loop.bounds[:2]), lambda b: b.duplicate(op)))
     return changed
 
 

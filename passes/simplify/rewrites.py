@@ -34,8 +34,8 @@ from adlir.passes.support.values import (
     is_pure,
     is_speculatable,
     is_within,
-    producer,
     size_of,
+    split_constant,
     walk,
 )
 
@@ -213,11 +213,7 @@ def _follows_barrier(op: Operation) -> bool:
 
 def _table_entry(load: Operation) -> SSAValue | None:
     """The constant that a load from a table at a constant offset gives."""
-    pointer, offset, kind = load.operands[0], 0, load.results[0].type
-    while step := producer(pointer, mem.OffsetOp):
-        if (amount := constant(step.operands[1])) is None:
-            return None
-        pointer, offset = step.operands[0], offset + amount
+    (pointer, offset), kind = split_constant(load.operands[0]), load.results[0].type
     if not isinstance(pointer.owner, mem.TableOp) or offset < 0:
         return None
     data = pointer.owner.contents[offset : offset + size_of(kind)]

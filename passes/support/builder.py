@@ -30,7 +30,7 @@ from adlir.passes.support.values import (
     is_float,
     is_pointer,
     is_pure,
-    producer,
+    offsets_of,
     to_attribute,
 )
 
@@ -211,10 +211,9 @@ class Builder:
 
     def rebased(self, pointer: SSAValue, root: SSAValue, scale: int = 1) -> SSAValue:
         """The offsets that lead to `pointer`, times `scale`, from another root."""
-        step = producer(pointer, mem.OffsetOp)
-        if step is None:
-            return root
-        return self.offset(self.rebased(step.operands[0], root, scale), step.operands[1], scale)
+        for amount in offsets_of(pointer)[1]:
+            root = self.offset(root, amount, scale)
+        return root
 
     def recompute(self, value: SSAValue, renaming: Renaming) -> SSAValue:
         """Clones what `value` is computed from, back to the renamed values and block arguments."""
@@ -332,6 +331,12 @@ class Builder:
             clone = b.emit(type(op), operands, op.result_types, blocks, **op.properties)
             clone.attributes.update(op.attributes)
             renaming.update(zip(op.results, clone.results, strict=True))
+
+    def duplicate(self, op: Operation) -> list[SSAValue]:
+        """Clones `op` onto the same operands, and returns the clone's results."""
+        renaming: Renaming = {}
+        self.copy(op, renaming)
+        return [renaming[result] for result in op.results]
 
     def copy_body(self, block: Block, renaming: Renaming) -> list[SSAValue]:
         """Clones all of `block` but its terminator, and returns that one's operands."""

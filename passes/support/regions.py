@@ -7,12 +7,13 @@ Kernels are in a normal form: an `scf.if` has both arms, and an `scf.while` is a
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from itertools import pairwise
 
 from xdsl.dialects import arith, scf
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues, Use
 
 from adlir.dialects import mem
-from adlir.passes.support.values import constant, is_within, producer
+from adlir.passes.support.values import ancestors, constant, is_within, producer
 
 ROLLED = "adlir.rolled"
 """On a loop that the back end is not to unroll."""
@@ -25,6 +26,12 @@ def terminator(block: Block) -> Operation:
 
 def arms(branch: Operation) -> tuple[Block, Block]:
     return branch.regions[0].block, branch.regions[1].block
+
+
+def branches_around(op: Operation) -> list[tuple[Operation, bool]]:
+    """Innermost first, each with whether `op` is in its first arm."""
+    pairs = pairwise([op, *ancestors(op)])
+    return [(out, inner.parent is arms(out)[0]) for inner, out in pairs if type(out) is scf.IfOp]
 
 
 def body_ops(block: Block) -> list[Operation]:

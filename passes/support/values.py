@@ -112,11 +112,25 @@ def producer(value: SSAValue, *kinds: type[Operation]) -> Operation | None:
     return value.op if type(value) is OpResult and type(value.op) in kinds else None
 
 
-def base_of(pointer: SSAValue) -> SSAValue:
-    """The pointer that `pointer` is an offset from."""
+def offsets_of(pointer: SSAValue) -> tuple[SSAValue, list[SSAValue]]:
+    """The pointer that `pointer` is an offset from, and the amounts added to it, in order."""
+    amounts = []
     while step := producer(pointer, mem.OffsetOp):
         pointer = step.operands[0]
-    return pointer
+        amounts.append(step.operands[1])
+    return pointer, amounts[::-1]
+
+
+def base_of(pointer: SSAValue) -> SSAValue:
+    return offsets_of(pointer)[0]
+
+
+def split_constant(pointer: SSAValue) -> tuple[SSAValue, int]:
+    """`pointer` as another one plus as many constant bytes as its last offsets add."""
+    total = 0
+    while (step := producer(pointer, mem.OffsetOp)) and constant(step.operands[1]) is not None:
+        pointer, total = step.operands[0], total + constant(step.operands[1])
+    return pointer, total
 
 
 def number(op: Operation, name: str, default: int = 0) -> int:
@@ -157,6 +171,11 @@ def ancestors(op: Operation) -> Iterator[Operation]:
     while parent is not None:
         yield parent
         parent = parent.parent_op()
+
+
+def loops_around(op: Operation) -> list[Operation]:
+    """Innermost first."""
+    return [parent for parent in ancestors(op) if type(parent) in LOOPS]
 
 
 def is_within(value: SSAValue, region_op: Operation) -> bool:

@@ -15,8 +15,8 @@ from adlir.passes.support.regions import erase
 from adlir.passes.support.tapes import Recorder
 from adlir.passes.support.values import (
     LOOPS,
-    ancestors,
     is_pure,
+    loops_around,
     number,
     size_of,
     walk,
@@ -60,7 +60,7 @@ def _report(body: Block) -> None:
     saved = Counter[int]()
     for op in ops:
         if type(op) is ad.SaveOp:
-            loop = next(parent for parent in ancestors(op) if type(parent) in LOOPS)
+            loop = loops_around(op)[0]
             saved[number(loop, ad.FORWARD)] += size_of(op.operands[1].type)
             remark(op, NAME, f"on tape: {_why_saved(op.operands[1])}")
     for op in ops:

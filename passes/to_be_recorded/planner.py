@@ -9,7 +9,7 @@ from itertools import pairwise
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
-from adlir.dialects import ad, mem
+from adlir.dialects import ad
 from adlir.passes.analysis.min_cut import min_cut
 from adlir.passes.support.builder import Builder, Renaming, Values
 from adlir.passes.support.regions import Loop, add_branch_result, arms, yielded
@@ -24,6 +24,7 @@ from adlir.passes.support.values import (
     is_pure,
     is_within,
     number,
+    offsets_of,
     size_of,
 )
 from adlir.passes.to_be_recorded.rereading import Rereading
@@ -75,13 +76,7 @@ class Planner:
 
     def operands_of(self, op: Operation) -> list[SSAValue]:
         """A load from a tile that is filled again needs only its offsets, since it reads a copy."""
-        if op not in self.rereading.refilled:
-            return list(op.operands)
-        offsets, pointer = [], op.operands[0]
-        while isinstance(step := pointer.owner, mem.OffsetOp):
-            offsets.append(step.bytes)
-            pointer = step.base
-        return offsets[::-1]
+        return offsets_of(op.operands[0])[1] if op in self.rereading.refilled else list(op.operands)
 
     def slice_inputs(self, result: OpResult) -> list[SSAValue] | None:
         """The values from outside a branch that one of its results is computed from."""

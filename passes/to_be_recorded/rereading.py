@@ -22,7 +22,9 @@ from adlir.passes.support.values import (
     contains,
     home,
     is_within,
+    loops_around,
     number,
+    offsets_of,
     text,
     walk,
 )
@@ -48,7 +50,7 @@ class Rereading:
             return True
         if type(load) is not mem.LoadOp or "volatile" in load.properties or self.is_fenced:
             return False
-        start = self.position[[load, *_loops_around(load)][-1]]
+        start = self.position[[load, *loops_around(load)][-1]]
         return not any(
             writes(op) and self.position[op] > start and self.memory.may_meet(op, load)
             for root in self.memory.targets(load.operands[0])
@@ -88,9 +90,9 @@ class Rereading:
 
     def _mirror_of_filling_loop(self, root: SSAValue, ops: list[Operation]) -> Operation | None:
         stores, loads = list(takewhile(writes, ops)), [op for op in ops if not writes(op)]
-        if not stores or not loads or stores + loads != ops or not _loops_around(stores[0]):
+        if not stores or not loads or stores + loads != ops or not loops_around(stores[0]):
             return None
-        loop, outermost = _loops_around(stores[0])[0], _loops_around(stores[0])[-1]
+        loop, outermost = loops_around(stores[0])[0], loops_around(stores[0])[-1]
         for op in ops:
             is_plain = type(op) in (mem.LoadOp, mem.StoreOp) and "volatile" not in op.properties
             if not is_plain or base_of(op.operands[0]) is not root or loop not in ancestors(op):
@@ -102,18 +104,12 @@ class Rereading:
                 is_within(v, outermost) for v in deciding
             ):
                 return None
-        is_reused = len(loads) > len(stores) or any(
-            _loops_around(op)[0] is not loop for op in loads
-        )
+        is_reused = len(loads) > len(stores) or any(loops_around(op)[0] is not loop for op in loads)
         if not is_reused or not contains(loop, *BARRIERS):
             return None
         return next(
             (op for op in self.ops if number(op, ad.REVERSE, -1) == number(loop, ad.FORWARD)), None
         )
-
-
-def _loops_around(op: Operation) -> list[Operation]:
-    return [parent for parent in ancestors(op) if type(parent) in LOOPS]
 
 
 def _repeat_store(b: Builder, store: Operation, copy: SSAValue, recorder: Recorder) -> None:
@@ -123,15 +119,12 @@ def _repeat_store(b: Builder, store: Operation, copy: SSAValue, recorder: Record
     def again(b: Builder, value: SSAValue) -> SSAValue:
         return recorder.record(value, b, iterations[: len(enclosing_loops(home(value)))])
 
-    def address(b: Builder, pointer: SSAValue) -> SSAValue:
-        if not isinstance(step := pointer.owner, mem.OffsetOp):
-            return copy
-        return b.offset(address(b, step.base), again(b, step.bytes))
-
     path = list(takewhile(lambda op: type(op) not in LOOPS, [store, *ancestors(store)]))
     for inner, branch in reversed(list(pairwise(path))):
         sides = [b.nested(), b.nested()]
         repeated = b.branch_of(again(b, branch.operands[0]), *((side, ()) for side in sides))
         b = Builder.at_end(arms(repeated)[inner.parent is not arms(branch)[0]]).at(store)
     value = again(b, store.operands[1])
-    b.store(value, address(b, store.operands[0]), align=store.properties.get("align"))
+    for amount in offsets_of(store.operands[0])[1]:
+        copy = b.offset(copy, again(b, amount))
+    b.store(value, copy, align=store.properties.get("align"))

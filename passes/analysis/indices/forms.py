@@ -8,12 +8,20 @@ from typing import NamedTuple
 from xdsl.dialects import arith, gpu, scf
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
-from adlir.dialects import ad, mem
+from adlir.dialects import ad
 from adlir.passes.analysis.indices.algebra import Digit, Form, Poly
 from adlir.passes.support.folding import INVERSE, MIRRORED
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop
-from adlir.passes.support.values import ancestors, axis, bits, constant, predicate, producer
+from adlir.passes.support.values import (
+    ancestors,
+    axis,
+    bits,
+    constant,
+    offsets_of,
+    predicate,
+    producer,
+)
 
 _LARGEST = 64
 """The most terms in a form. A longer sum is treated as data."""
@@ -47,10 +55,9 @@ class Forms:
 
     def address(self, pointer: SSAValue) -> tuple[SSAValue, Form]:
         """The pointer that `pointer` is an offset from, and that offset."""
-        total = Form()
-        while step := producer(pointer, mem.OffsetOp):
-            pointer, total = step.operands[0], total + self.of(step.operands[1])
-        return pointer, total.within(-(2**63), 2**63 - 1)
+        base, amounts = offsets_of(pointer)
+        total = sum(map(self.of, reversed(amounts)), Form())
+        return base, total.within(-(2**63), 2**63 - 1)
 
     def exact(self, value: SSAValue, signed: bool = True) -> Form:
         """A form that equals `value` outright."""

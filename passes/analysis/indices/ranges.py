@@ -214,3 +214,13 @@ def path_to(op: Operation, forms: Forms) -> Path:
         elif type(outer) in LOOPS:
             path.is_counted = path.is_exact = False
     return path
+
+
+def no_wrap_conditions(access: Operation, forms: Forms) -> list[str] | None:
+    """Under which the address of `access` equals its form. None if that depends on data."""
+    ranges = path_to(access, forms).ranges
+    try:
+        ranges.require_fits(forms.address(access.operands[0])[1].fits)
+    except Unbounded:
+        return None
+    return ranges.conditions
