@@ -36,6 +36,7 @@ from adlir.passes.support.values import (
     walk,
 )
 from adlir.passes.support.verification import verify
+from adlir.pipeline import pipeline
 
 _LOCK = RLock()
 
@@ -111,31 +112,6 @@ def default_names(module: ModuleOp) -> list[list[str]]:
     ]
 
 
-def _passes(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> list[ModulePass]:
-    options: dict[str, dict[str, Any]] = {
-        "specialize": {
-            "block": job.block,
-            "grid": tuple(grid),
-            "values": tuple(f"{name}={value}" for name, value in example.items()),
-            "same": tuple(map("=".join, job.same)),
-            "overlap": tuple(map("=".join, job.overlap)),
-            "aligned": job.aligned,
-        },
-        "simplify": {},
-        "scalarize": {},
-        "check-bounds": {},
-    }
-    if job.derivative is None:
-        options |= {"fix-rounding": {}}
-    else:
-        names = {"wrt": job.derivative.wrt, "of": job.derivative.of}
-        options |= {"activity-analysis": names, "reverse-diff": names, "to-be-recorded": {}}
-        options |= {"atomic-to-plain": {}, "scatter-to-gather": {}, "reduce-atomics": {}}
-        options |= {"coarsen": {}, "hoist-guards": {}, "lower-tape": {}}
-    skipped = job.derivative.disabled if job.derivative else ()
-    return [PASSES[name](**given) for name, given in options.items() if name not in skipped]
-
-
 def _run(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
     for step in passes:
         step.apply(Context(), module)
@@ -147,7 +123,8 @@ def optimise(
     module: ModuleOp, job: Job, grid: Sequence[int], example: Mapping[str, int]
 ) -> ModuleOp:
     """A copy of `module` that is ready for a back end."""
-    _run(module := module.clone(), _passes(job, grid, example))
+    steps = pipeline(job, grid, example).items()
+    _run(module := module.clone(), [PASSES[name](**options) for name, options in steps])
     is_lockstep = any("volatile" in op.properties for op in walk(module))
     if is_lockstep and job.derivative is None:
         _run(module, [PASSES["converge"]()])

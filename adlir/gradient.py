@@ -11,9 +11,10 @@ import numpy as np
 from adlir import report
 from adlir.dialects.signature import SEED, Slot
 from adlir.errors import AdlirError
-from adlir.job import DEFAULT_GPU, NO_CODE, Derivative, Job, disabled_passes
+from adlir.job import DEFAULT_GPU, NO_CODE, Derivative, Job
 from adlir.module import Extents, Kernel
 from adlir.parameters import select
+from adlir.pipeline import disabled_passes
 from adlir.runtime import dtypes
 from adlir.runtime.arguments import Call
 from adlir.runtime.arrays import CPU, Array, from_numpy, to_numpy
@@ -200,7 +201,14 @@ def jvp(f: Kernel, wrt: Names = None, of: Names = None) -> NoReturn:
     raise AdlirError("forward mode is not supported", place, "adlir.vjp gives gradients")
 
 
-def vjp(f: Kernel, wrt: Names = None, of: Names = None, *, disable: Names = None) -> Gradient:
+def vjp(
+    f: Kernel,
+    wrt: Names = None,
+    of: Names = None,
+    *,
+    disable: Names = None,
+    deterministic: bool = False,
+) -> Gradient:
     """The gradient of a kernel, in reverse mode.
 
     `wrt` defaults to every floating-point input that the kernel reads, and `of` to every
@@ -217,7 +225,10 @@ def vjp(f: Kernel, wrt: Names = None, of: Names = None, *, disable: Names = None
         inputs = _names("wrt", defaults[0] if wrt is None else wrt)
         outputs = _names("of", defaults[1] if of is None else of)
         gradient = Gradient(
-            f, Derivative(inputs, outputs, disabled_passes(_names("disable", disable)))
+            f,
+            Derivative(
+                inputs, outputs, disabled_passes(_names("disable", disable)), bool(deterministic)
+            ),
         )
         if not inputs or not outputs:
             empty = "of" if inputs else "wrt"

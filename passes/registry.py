@@ -9,6 +9,7 @@ from adlir.passes.coarsen import CoarsenPass
 from adlir.passes.converge import ConvergePass
 from adlir.passes.emit.cpu import LowerSimtPass
 from adlir.passes.emit.nvvm import EmitNvvmPass
+from adlir.passes.fix_order import FixOrderPass
 from adlir.passes.fix_rounding import FixRoundingPass
 from adlir.passes.hoist_guards import HoistGuardsPass
 from adlir.passes.import_upstream import ImportUpstreamPass
@@ -22,23 +23,24 @@ from adlir.passes.specialize import SpecializePass
 from adlir.passes.to_be_recorded import ToBeRecordedPass
 
 _ALL: tuple[type[ModulePass], ...] = (
-    *(ImportUpstreamPass, SpecializePass, SimplifyPass, ScalarizePass, FixRoundingPass),
-    *(
-        CheckBoundsPass,
-        ConvergePass,
-        ActivityAnalysisPass,
-        ReverseDiffPass,
-        ToBeRecordedPass,
-        AtomicToPlainPass,
-    ),
-    *(
-        ScatterToGatherPass,
-        ReduceAtomicsPass,
-        CoarsenPass,
-        HoistGuardsPass,
-        LowerTapePass,
-        EmitNvvmPass,
-        LowerSimtPass,
-    ),
+    ImportUpstreamPass,
+    SpecializePass,
+    SimplifyPass,
+    ScalarizePass,
+    FixRoundingPass,
+    CheckBoundsPass,
+    ConvergePass,
+    ActivityAnalysisPass,
+    ReverseDiffPass,
+    ToBeRecordedPass,
+    AtomicToPlainPass,
+    ScatterToGatherPass,
+    ReduceAtomicsPass,
+    CoarsenPass,
+    HoistGuardsPass,
+    FixOrderPass,
+    LowerTapePass,
+    EmitNvvmPass,
+    LowerSimtPass,
 )
 PASSES = {kind.name: kind for kind in _ALL}

@@ -21,16 +21,20 @@ class ReduceAtomicsPass(KernelPass):
     After:   simt.blocks { %sum += %d };  if first thread { ad.accumulate block_sum(%sum), %dscale }
 
     Additions commute, so they may be merged and delayed for as long as nothing reads the address.
-    That also keeps float32 sums accurate, which one long chain of additions does not.
+    That also keeps float32 sums accurate, which one long chain of additions does not. With
+    `deterministic`, which terms are merged never depends on how threads are scheduled.
     """
 
     name = "reduce-atomics"
+
+    deterministic: bool = False
 
     def run(self, launch: Launch) -> None:
         swap_loops_and_threads(launch)
         finished = sum_across_blocks(launch)
         sum_over_loops(launch)
-        sum_crowded_buffers(launch, finished)
+        if not self.deterministic:
+            sum_crowded_buffers(launch, finished)
         spread_runs(launch, finished)
-        sum_over_warps(launch, finished)
+        sum_over_warps(launch, finished, self.deterministic)
         simplify(launch)

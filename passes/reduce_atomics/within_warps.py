@@ -64,7 +64,7 @@ def sum_over_loops(launch: Launch) -> None:
         )
 
 
-def sum_over_warps(launch: Launch, finished: set[Operation]) -> None:
+def sum_over_warps(launch: Launch, finished: set[Operation], only_certain: bool) -> None:
     if launch.block_size is None or launch.block_size < simt.WARP:
         return
     uniformity, forms = Uniformity(launch), Forms(launch)
@@ -75,7 +75,10 @@ def sum_over_warps(launch: Launch, finished: set[Operation]) -> None:
         if op not in finished and (is_uniform or _changes_slowly(op, forms)):
             controls = [p for p in ancestors(op) if type(p) in (*LOOPS, scf.IfOp)]
             is_together = all(uniformity.of_control(p) <= Level.WARP for p in controls)
-            chosen.append((op, is_whole and is_uniform and is_together))
+            is_certain = is_whole and is_uniform and is_together
+            if only_certain and not is_certain:
+                continue
+            chosen.append((op, is_certain))
             how = "summed over the warp where its lanes share the address, then one atomic"
             remark(op, NAME, f"{launch.label(root)} is {how}")
     for op, is_certain in chosen:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import assert_close, kernel_of
 
-from adlir.job import OPTIONAL_PASSES
+from adlir.pipeline import OPTIONAL_PASSES
 
 INF, NAN = np.inf, np.nan
 

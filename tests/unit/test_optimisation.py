@@ -7,7 +7,7 @@ import pytest
 from support import SQUARE, assert_close, assert_squares, kernel, kernel_of, random, refusal
 
 import adlir
-from adlir.job import OPTIONAL_PASSES
+from adlir.pipeline import OPTIONAL_PASSES
 
 
 def has_atomics(ptx):

@@ -10,9 +10,9 @@ import pytest
 from support import Device, differences, kernel, random
 
 import adlir
-from adlir.job import OPTIONAL_PASSES
 from adlir.passes import reverse_diff
 from adlir.passes.simplify import SimplifyPass
+from adlir.pipeline import OPTIONAL_PASSES
 
 BLOCK = 64
 SIZES = (1, 127, 261)

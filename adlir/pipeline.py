@@ -1,0 +1,65 @@
+"""Which passes a job runs, in which order and with what options."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from adlir.errors import AdlirError
+from adlir.job import Derivative, Job
+
+OPTIONAL_PASSES = (
+    *("scalarize", "activity-analysis", "to-be-recorded"),
+    *("atomic-to-plain", "scatter-to-gather", "reduce-atomics", "coarsen", "hoist-guards"),
+)
+TUNABLE_PASSES = ("scatter-to-gather", "coarsen", "hoist-guards")
+"""Those that a cost model decides on, so that a gradient may be faster without one."""
+
+Steps = dict[str, dict[str, Any]]
+"""The options of each pass, by its name."""
+
+
+def pipeline(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> Steps:
+    steps: Steps = {
+        "specialize": {
+            "block": job.block,
+            "grid": tuple(grid),
+            "values": tuple(f"{name}={value}" for name, value in example.items()),
+            "same": tuple(map("=".join, job.same)),
+            "overlap": tuple(map("=".join, job.overlap)),
+            "aligned": job.aligned,
+        },
+        "simplify": {},
+        "scalarize": {},
+        "check-bounds": {},
+    }
+    if job.derivative is None:
+        return steps | {"fix-rounding": {}}
+    steps |= _differentiation(job.derivative)
+    return {name: options for name, options in steps.items() if name not in job.derivative.disabled}
+
+
+def _differentiation(derivative: Derivative) -> Steps:
+    names = {"wrt": derivative.wrt, "of": derivative.of}
+    results = {"into": derivative.into, "primal": derivative.primal}
+    return {
+        "activity-analysis": names,
+        "reverse-diff": names | {name: given for name, given in results.items() if given},
+        "to-be-recorded": {},
+        "atomic-to-plain": {},
+        "scatter-to-gather": {},
+        "reduce-atomics": {"deterministic": derivative.deterministic},
+        "coarsen": {},
+        "hoist-guards": {},
+        **({"fix-order": {}} if derivative.deterministic else {}),
+        "lower-tape": {},
+    }
+
+
+def disabled_passes(names: Iterable[str]) -> tuple[str, ...]:
+    found = tuple(sorted(set(names)))
+    for name in found:
+        if name not in OPTIONAL_PASSES:
+            hint = f"the optimising passes are: {', '.join(OPTIONAL_PASSES)}"
+            raise AdlirError(f"'{name}' is not a pass that can be disabled", hint=hint)
+    return found
