@@ -14,7 +14,7 @@ import in_adlir
 import nvcc
 from check import compare, stored, verify
 from result import Absent, Result
-from timing import event_ms, extra_bytes, wall_ms
+from timing import event_ms, extra_bytes, release, wall_ms
 from workloads import Gradients, Workload, make
 
 Measurement = Callable[[], Result]
@@ -106,12 +106,8 @@ def jax_column(w: Workload, small: bool) -> Measurement:
 
 
 def prepare(column: str, name: str, small: bool) -> Measurement:
-    def settle() -> None:
-        cp.cuda.Device().synchronize()
-        cp.get_default_memory_pool().free_all_blocks()
-
     w = make(name, cp, small)
-    settle()
+    release()
     measure = globals()[f"{column}_column"](w, small)
-    settle()
+    release()
     return measure

@@ -4,7 +4,6 @@ import argparse
 import json
 import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -36,12 +35,10 @@ def on_gpu(names: list[str], chosen: list[str], small: bool, limit: float) -> tu
     import hand
     import nvcc
     from columns import prepare
-    from timing import copy_bytes_per_ms
+    from timing import copy_bytes_per_ms, device_name
     from workloads import KERNELS
 
-    sources = [folder / f"{name}.cu" for name in names for folder in (KERNELS, hand.SOURCES)]
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(nvcc.build, sources))
+    nvcc.build_all(folder / f"{name}.cu" for name in names for folder in (KERNELS, hand.SOURCES))
 
     def here(column: str) -> dict[str, Result]:
         return {n: attempt(lambda n=n: prepare(column, n, small)()) for n in names}
@@ -55,9 +52,8 @@ def on_gpu(names: list[str], chosen: list[str], small: bool, limit: float) -> tu
         if column in chosen:
             print(f"measuring {column}", file=sys.stderr)
             results[column] = run_cases(partial(prepare, column, small=small), names, limit)
-    device = cp.cuda.runtime.getDeviceProperties(cp.cuda.Device().id)["name"].decode()
     size = "small" if small else "full"
-    return f"{device}, copy {bandwidth / 1e6:.0f} GB/s, {size} sizes, times in ms", results
+    return f"{device_name()}, copy {bandwidth / 1e6:.0f} GB/s, {size} sizes, times in ms", results
 
 
 def main() -> int:

@@ -67,3 +67,37 @@ def extra_bytes(job: Callable[[], Gradients]) -> int:
         gradients = job()
     cp.cuda.Device().synchronize()
     return max(0, pool.total_bytes() - sum(g.nbytes for g in gradients.values()))
+
+
+def brief_ms(job: Callable[[], object]) -> float:
+    """Like `event_ms` for a job that has run before, but a slow one is timed only once."""
+    start, stop = cp.cuda.Event(), cp.cuda.Event()
+    start.record()
+    job()
+    stop.record()
+    stop.synchronize()
+    once = cp.cuda.get_elapsed_time(start, stop)
+    return once if once > BUDGET_MS / 8 else event_ms(job)
+
+
+def host_us(job: Callable[[], object]) -> float:
+    """The host's time for a call: the median over batches too short to fill the GPU's queue."""
+
+    def sample(count: int) -> float:
+        cp.cuda.Device().synchronize()
+        start = time.perf_counter()
+        for _ in range(count):
+            job()
+        return 1e6 * (time.perf_counter() - start) / count
+
+    return median(sample(50) for _ in range(21))
+
+
+def release() -> None:
+    """Waits for the GPU, and gives idle memory back for other processes to use."""
+    cp.cuda.Device().synchronize()
+    cp.get_default_memory_pool().free_all_blocks()
+
+
+def device_name() -> str:
+    return cp.cuda.runtime.getDeviceProperties(cp.cuda.Device().id)["name"].decode()

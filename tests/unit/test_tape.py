@@ -60,18 +60,29 @@ def test_repeated_calls_keep_no_memory(device):
             return tracemalloc.get_traced_memory()[0]
         return pytest.importorskip("cupy").get_default_memory_pool().used_bytes()
 
-    f, x, _ = decay()
+    f, x, trips = decay()
     back = adlir.vjp(f, "x", "out")
     x, out, seed = device.put({"x": x, "out": 0 * x, "seed": np.ones(8)}).values()
     back(2, 4, (x, out), seeds={"out": seed})
     tracemalloc.start()
     try:
         before = used()
-        for _ in range(200):
-            back(2, 4, (x, out), seeds={"out": seed})
+        for _ in range(1000 if device.name == "gpu" else 200):
+            grads = back(2, 4, (x, out), seeds={"out": seed})
         assert used() - before < 2**16
     finally:
         tracemalloc.stop()
+    assert_close(device.get(grads)["x"], trips * device.get({"x": x})["x"] ** (trips - 1))
+
+
+def test_a_tape_grows_when_a_later_call_runs_longer(device):
+    f, _, _ = decay()
+    back = adlir.vjp(f, "x", "out")
+    for trips in (2, 5000, 3, 20_000):
+        x = np.full(8, 0.1 ** (1 / (trips - 0.5)))
+        given, out, seed = device.put({"x": x, "out": 0 * x, "seed": np.ones(8)}).values()
+        grads = device.get(back(2, 4, (given, out), seeds={"out": seed}))
+        assert_close(grads["x"], trips * x ** (trips - 1))
 
 
 @pytest.mark.parametrize("n", [500, 100_000])
