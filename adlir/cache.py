@@ -15,6 +15,11 @@ from pathlib import Path
 from typing import Any
 
 _SOURCES = (".py", ".h", ".cuh", ".c")
+_SUFFIX = ".adlir"
+MAX_BYTES = 2**29
+"""Past that, the entries that have gone unused for longest are removed, down to three quarters."""
+_LOOKS = 32
+"""About how often the size is measured while `MAX_BYTES` are written."""
 
 
 def directory() -> Path:
@@ -48,13 +53,15 @@ def _fingerprint() -> str:
 
 
 def _path(key: Any) -> Path:
-    return directory() / digest([_fingerprint(), key])
+    return directory() / (digest([_fingerprint(), key]) + _SUFFIX)
 
 
 def get(key: Any) -> Any:
     """None if there is no sound entry. Entries hold machine code, so only our user's count."""
     with suppress(OSError, ValueError, zlib.error), _path(key).open("rb") as file:
         if not hasattr(os, "getuid") or os.fstat(file.fileno()).st_uid == os.getuid():
+            with suppress(OSError):
+                os.utime(file.name)
             return json.loads(zlib.decompress(file.read()))
     return None
 
@@ -66,10 +73,26 @@ def put(key: Any, value: Any) -> None:
         handle, temporary = tempfile.mkstemp(dir=path.parent, suffix=".part")
         try:
             with os.fdopen(handle, "wb") as file:
-                file.write(zlib.compress(json.dumps(value).encode(), 1))
+                size = file.write(zlib.compress(json.dumps(value).encode(), 1))
             os.replace(temporary, path)
         finally:
             Path(temporary).unlink(missing_ok=True)
+        # The name is as good as a random number, and processes need share no counter.
+        if int(path.stem, 16) % MAX_BYTES < _LOOKS * size:
+            _trim(path.parent)
+
+
+def _trim(folder: Path) -> None:
+    entries = []
+    for path in folder.glob(f"*{_SUFFIX}"):
+        with suppress(OSError):
+            status = path.stat()
+            entries.append((status.st_mtime_ns, status.st_size, path))
+    total = sum(size for _, size, _ in entries)
+    for _, size, path in sorted(entries) if total > MAX_BYTES else ():
+        if 4 * total > 3 * MAX_BYTES:
+            path.unlink(missing_ok=True)
+            total -= size
 
 
 def remembered(key: Any, make: Callable[[], Any]) -> Any:

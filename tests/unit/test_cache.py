@@ -1,10 +1,13 @@
 """The disk cache saves work, and never changes a result."""
 
+import os
+
 import numpy as np
 import pytest
 from support import SQUARE, assert_squares, kernel, run_python, wrap
 
 import adlir
+from adlir import cache
 
 pytestmark = pytest.mark.usefixtures("empty_cache")
 
@@ -62,3 +65,18 @@ def test_directory_that_cannot_be_written_does_no_harm(cpu, empty_cache):
     empty_cache.write_text("a file is in the way")
     assert_squares(cpu, kernel(SQUARE))
     assert empty_cache.read_text() == "a file is in the way"
+
+
+def test_size_is_bounded_and_what_is_used_stays(empty_cache, monkeypatch):
+    monkeypatch.setattr(cache, "MAX_BYTES", 20_000)
+    empty_cache.mkdir()
+    (empty_cache / "not ours").write_bytes(bytes(30_000))
+    rng = np.random.default_rng(0)
+    for k in range(60):
+        cache.put(k, rng.bytes(1000).hex())
+        os.utime(cache._path(k), (k, k))
+        assert cache.get(0)
+    assert cache.get(59)
+    assert cache.get(1) is None
+    assert (empty_cache / "not ours").exists()
+    assert sum(entry.stat().st_size for entry in empty_cache.glob("*.adlir")) <= 20_000
