@@ -52,6 +52,7 @@ def _parser() -> argparse.ArgumentParser:
         add("--block", type=_extents, default=(256,), metavar="X[,Y[,Z]]", help="default: 256")
         add("--grid", type=_extents, default=(1024,), metavar="X[,Y[,Z]]", help="default: 1024")
         add("--disable", type=_names, metavar="PASS,PASS", help="optimising passes to leave out")
+        add("--deterministic", action="store_true", help="the same bits on every run")
         if name == "grad":
             add("--emit", choices=("mlir", "llvm", "ptx"), default="mlir", help="default: mlir")
     return parser
@@ -65,8 +66,14 @@ def _output(options: argparse.Namespace) -> str:
         with entry.compiling() as (compiler, module):
             return str(compiler.to_text(module))
     geometry = entry.signature.geometry(options.grid, options.block, 0)
-    derivative = vjp(kernel, options.wrt, options.of, disable=options.disable)._derivative
-    job = Job(NO_CODE, geometry[3:6], derivative)
+    back = vjp(
+        kernel,
+        options.wrt,
+        options.of,
+        disable=options.disable,
+        deterministic=options.deterministic,
+    )
+    job = Job(NO_CODE, geometry[3:6], back._derivative)
     with entry.compiling() as (compiler, module):
         if options.command == "explain":
             remarks = compiler.build(module, job, geometry[:3], {})["remarks"]
