@@ -1,6 +1,7 @@
 """The host's share of a call: sizes, buffers and assumptions around `gpu.launch_func`.
 
-A buffer lives until the function returns, or longer if it is returned.
+A buffer lives until the function returns, or longer if it is returned. A function that
+returns one of its inputs has added a gradient to it.
 """
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, StringAttr, i64

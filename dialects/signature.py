@@ -14,9 +14,11 @@ SCALAR_BYTES = {
 
 
 GEOMETRY = (*(f"{part}.{a}" for part in ("gridDim", "blockDim") for a in "xyz"), "shared memory")
-"""The first inputs of a host function. The kernel's slots follow, and then any seeds."""
+"""The first inputs of a host function. The kernel's slots follow, and then a gradient's own."""
 SEED = "seed of "
 """With a parameter's name, the name of an input of a gradient."""
+INTO = "gradient of "
+"""Likewise, for an array of the caller's to which a gradient is added."""
 
 
 def is_real(scalar: str) -> bool:

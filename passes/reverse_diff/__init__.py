@@ -28,12 +28,19 @@ class ReverseDiffPass(KernelPass):
     value that the mirror image needs is saved. The host function copies what the kernel writes,
     so that the caller's arrays stay as they are. `wrt` and `of` default to those of
     `activity-analysis`, and failing that to all that is read and all that is written.
+
+    For a name in `into`, the host function takes the buffer of the gradient from its caller, and
+    returns it with the gradient added. That is only where the sweep does nothing but add to it: of
+    an array that is written or seeded, it returns a new buffer as ever, for the caller to add. With
+    `primal` it makes no copies, and the kernel's writes land in the caller's arrays.
     """
 
     name = "reverse-diff"
 
     wrt: tuple[str, ...] | None = None
     of: tuple[str, ...] | None = None
+    into: tuple[str, ...] = ()
+    primal: bool = False
 
     def run(self, launch: Launch) -> None:
         if launch.read(OUTPUTS) is not None or launch.blocks:
@@ -41,13 +48,15 @@ class ReverseDiffPass(KernelPass):
         wrt = launch.read(WRT) if self.wrt is None else self.wrt
         of = launch.read(OF) if self.of is None else self.of
         request = Request.resolve(launch, wrt, of)
+        for name in set(self.into) - {slot.gradient for slot in request.wrt}:
+            raise refusal(launch.kernel, f"into has '{name}', which is not in wrt")
         fix_rounding(launch.body)
         converge(launch)
         activity = Activity(launch, request)
         check_differentiable(launch, activity)
         selection = Selection(launch, request, activity)
         sweep = Sweep(launch, selection)
-        sweep.run(Shadows(launch, request, selection))
+        sweep.run(Shadows(launch, request, selection, self.into, self.primal))
         for op in walk(launch.body):
             op.attributes.pop(ACTIVITY, None)
         launch.rename(f"{text(launch.kernel, 'sym_name')}_grad")

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Operation, OpResult, SSAValue
 
 from adlir.dialects import host, mem
-from adlir.dialects.signature import SCALAR_BYTES, SEED, Slot
+from adlir.dialects.signature import INTO, SCALAR_BYTES, SEED, Slot
 from adlir.passes.analysis.activity import Request
 from adlir.passes.analysis.memory import declared_size, space_of
 from adlir.passes.reverse_diff.selection import Selection
@@ -32,7 +34,14 @@ class Shadows:
     and where the pointer is kept in memory, it is kept at the same place in that memory's shadow.
     """
 
-    def __init__(self, launch: Launch, request: Request, selection: Selection) -> None:
+    def __init__(
+        self,
+        launch: Launch,
+        request: Request,
+        selection: Selection,
+        into: Collection[str] = (),
+        primal: bool = False,
+    ) -> None:
         self.launch = launch
         self.memory = selection.memory
         self.scalars: dict[SSAValue, tuple[SSAValue, int]] = {}
@@ -43,7 +52,7 @@ class Shadows:
         if any(type(op) is mem.AddressOp for op in walk(launch.body)):
             # The kernel may adapt to the alignment of its arrays, which their twins do not share.
             forget_alignment(launch.body)
-        self._prepare_host(request)
+        self._prepare_host(request, into, primal)
         self._declare()
         for op in kept:
             if type(op) is mem.StoreOp:
@@ -66,7 +75,7 @@ class Shadows:
                     self._roots |= pointees.keys() | holders.keys()
         return kept
 
-    def _prepare_host(self, request: Request) -> None:
+    def _prepare_host(self, request: Request, into: Collection[str], primal: bool) -> None:
         launch, inputs = self.launch, self.launch.inputs
         buffers = [a for a in launch.body.args if is_pointer(a.type)]
         seeds: dict[SSAValue | str, SSAValue] = {}
@@ -78,11 +87,11 @@ class Shadows:
             if storage(slot) not in seeds:  # the caller adds up the seeds of names for one array
                 seeds[storage(slot)] = launch.add_input(SEED + slot.name)
 
-        def shadow_buffer(key: SSAValue | str, name: str, primal: SSAValue) -> SSAValue:
+        def shadow_buffer(key: SSAValue | str, name: str, array: SSAValue) -> SSAValue:
             label = f"gradient of {name}"
             if key in seeds:
                 return launch.host.op(host.CloneOp, seeds[key], label=label)
-            return launch.host.op(host.ZerosOp, launch.size(primal), to=mem.ptr, label=label)
+            return launch.host.op(host.ZerosOp, launch.size(array), to=mem.ptr, label=label)
 
         outputs: dict[str, SSAValue] = {}
         twins: dict[SSAValue | str, SSAValue] = {}
@@ -90,12 +99,21 @@ class Shadows:
             if slot.pointee:
                 # Of several names for one array, the first gets the whole gradient.
                 key = "" if storage(slot) in twins else storage(slot)
-                outputs[slot.name] = twins[key] = shadow_buffer(key, slot.name, inputs[slot.name])
+                if slot.name in into and key not in seeds and key not in self.memory.written:
+                    twins[key] = launch.add_input(INTO + slot.name)
+                else:
+                    twins[key] = shadow_buffer(key, slot.name, inputs[slot.name])
+                outputs[slot.name] = twins[key]
                 continue
             if slot.gradient not in outputs:
-                size = launch.formula(str(slot.whole or SCALAR_BYTES[slot.scalar]))
-                label = f"gradient of {slot.gradient}"
-                outputs[slot.gradient] = launch.host.op(host.ZerosOp, size, to=mem.ptr, label=label)
+                if slot.gradient in into:
+                    outputs[slot.gradient] = launch.add_input(INTO + slot.gradient)
+                else:
+                    size = launch.formula(str(slot.whole or SCALAR_BYTES[slot.scalar]))
+                    label = f"gradient of {slot.gradient}"
+                    outputs[slot.gradient] = launch.host.op(
+                        host.ZerosOp, size, to=mem.ptr, label=label
+                    )
                 twins[slot.gradient] = launch.add_argument(
                     outputs[slot.gradient], f"d_{slot.gradient}"
                 )
@@ -108,7 +126,7 @@ class Shadows:
             if argument in self._roots:
                 twin = twins.get(argument) or shadow_buffer(argument, name, passed)
                 self._shadows[argument] = launch.add_argument(twin, f"d_{name}")
-            if argument in self.memory.written:
+            if argument in self.memory.written and not primal:
                 launch.pass_instead(argument, launch.host.op(host.CloneOp, passed, label=name))
 
     def _declare(self) -> None:
