@@ -91,7 +91,7 @@ def check(
     """
     back = vjp(f, wrt, of)
     call = f._entry.signature.bind(grid, block, args, shared_mem)
-    back._job(call, "cpu")  # which refuses overlaps that the copies would hide
+    back._same(call)  # which refuses overlaps that the copies would hide
     host, rng = _HostCopy(f._entry.signature, call), np.random.default_rng(0)
     seeds = {name: np.zeros_like(a) for name in back.of if (a := host.arrays[name]) is not None}
     for view in (view for seed in seeds.values() for view in dtypes.reals(seed)):
@@ -105,11 +105,11 @@ def check(
     try:
         forward(host.fresh(), check=True)
         stage = "the gradient"
-        grads = back._run(grid, block, host.arguments(host.fresh()), seeds, shared_mem, check=True)
+        grads = back._run(grid, block, host.arguments(host.fresh()), shared_mem, seeds, check=True)
     except KernelFault as fault:
         return Report(False, (f"{f._entry.name}: FAILED in {stage}", str(fault)))
     if (first := call.first) and first.device != CPU:
-        there = {name: from_numpy(seed, first).owner for name, seed in seeds.items()}
+        there = {name: from_numpy(seed, first) for name, seed in seeds.items()}
         on_gpu = back(grid, block, args, seeds=there, shared_mem=shared_mem)
         grads = {name: g if g is None else to_numpy(as_array(g)) for name, g in on_gpu.items()}
 

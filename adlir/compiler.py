@@ -31,7 +31,6 @@ from adlir.passes.support.values import (
     deep_recursion,
     from_attribute,
     place_of,
-    size_of,
     text,
     walk,
 )
@@ -174,8 +173,7 @@ def _steps(function: func.FuncOp) -> dict[str, Any]:
         elif isinstance(op, host.RequireOp):
             step[3] = [op.cause.data, place_of(op)]
         elif isinstance(op, gpu.LaunchFuncOp):
-            sizes = [size_of(operand.type) for operand in op.kernelOperands]
-            step[0], step[3] = "launch", {"kernel": ir.callee(op), "sizes": sizes}
+            step[0], step[3] = "launch", ir.callee(op)
         steps.append(step)
     names = from_attribute(function.attributes.get(ir.OUTPUTS)) or []
     return {

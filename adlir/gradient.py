@@ -3,37 +3,46 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
 
 from adlir import report
-from adlir.dialects.signature import SEED, Slot
-from adlir.errors import AdlirError
+from adlir.adjoints import Adjoints
+from adlir.dialects.signature import INTO, SEED
+from adlir.errors import AdlirError, Place
 from adlir.job import DEFAULT_GPU, NO_CODE, Derivative, Job
 from adlir.module import Extents, Kernel
 from adlir.parameters import select
 from adlir.pipeline import disabled_passes
-from adlir.runtime import dtypes
-from adlir.runtime.arguments import Call
-from adlir.runtime.arrays import CPU, Array, from_numpy, to_numpy
+from adlir.runtime.arguments import Call, Groups
+from adlir.runtime.arrays import CPU, Array
+from adlir.runtime.cuda import CudaRunner
 from adlir.runtime.program import Program
-from adlir.runtime.runner import Runner, Shapes
-from adlir.variants import Values, quoting
+from adlir.runtime.routine import Work, perform
+from adlir.runtime.runner import Runner
+from adlir.runtime.shortcuts import Shortcuts
+from adlir.tuning import Tuner, without
+from adlir.variants import quoting
 
+Arrays = Mapping[str, Any]
 Names = str | Iterable[str] | None
+_LIKE_OUTPUTS = object()
+"""The seeds of a call that is only looked at."""
 
 
 class Gradient:
     """The vector-Jacobian product of a kernel. `wrt` and `of` hold the names that it is for."""
 
-    def __init__(self, kernel: Kernel, derivative: Derivative) -> None:
+    def __init__(self, kernel: Kernel, derivative: Derivative, tune: bool) -> None:
         self._entry = entry = kernel._entry
         self._derivative = derivative
         self._inputs = select(entry.signature.slots, derivative.wrt, entry.place)
         self._outputs = select(entry.signature.slots, derivative.of, entry.place, are_outputs=True)
         self._changing = entry.signature.written | set(derivative.of)
+        self._shortcuts = Shortcuts(entry.signature)
+        self._tuner = Tuner(entry) if tune else None
 
     @property
     def wrt(self) -> tuple[str, ...]:
@@ -52,69 +61,125 @@ class Gradient:
         block: Extents,
         args: Sequence[Any],
         *,
-        seeds: Mapping[str, Any] | None = None,
+        seeds: Arrays | None = None,
         shared_mem: int = 0,
+        into: Arrays | None = None,
+        primal: bool = False,
     ) -> dict[str, Any]:
         """Maps each name in `wrt` to a fresh array. `args` and `seeds` stay as they are.
 
         That is the gradient of the sum of `<seeds[k], final contents of k>` with respect to the
-        argument's initial contents. A null pointer's is None.
+        argument's initial contents. A null pointer's is None. A gradient that has an array in
+        `into` is added to that array, which is then the result. With `primal`, the call also
+        leaves in `args` what the kernel would.
         """
-        return self._run(grid, block, args, seeds, shared_mem, check=False)
+        extras = _extras(seeds, into, primal)
+        grads = extras and self._shortcuts.run(grid, block, args, shared_mem, *extras)
+        if grads is None:
+            grads = self._run(grid, block, args, shared_mem, seeds, into, primal)
+        if into:
+            for name, array in into.items():
+                if array is not None:
+                    grads[name] = array
+        return grads
 
-    def ptx(self, grid: Extents, block: Extents, args: Sequence[Any], shared_mem: int = 0) -> str:
+    def ptx(
+        self,
+        grid: Extents,
+        block: Extents,
+        args: Sequence[Any],
+        shared_mem: int = 0,
+        *,
+        into: Arrays | None = None,
+        primal: bool = False,
+    ) -> str:
         """The PTX that this call would run; for arrays on the CPU, that for an H100."""
-        return str(self._inspect(grid, block, args, shared_mem, None).data["code"])
+        program, _ = self._inspect((grid, block, args, shared_mem), into, primal, None)
+        return str(program.data["code"])
 
     def explain(
-        self, grid: Extents, block: Extents, args: Sequence[Any], shared_mem: int = 0
+        self,
+        grid: Extents,
+        block: Extents,
+        args: Sequence[Any],
+        shared_mem: int = 0,
+        *,
+        into: Arrays | None = None,
+        primal: bool = False,
     ) -> str:
         """For each source line, what became of its atomics and its tape in this call, and why."""
-        program = self._inspect(grid, block, args, shared_mem, NO_CODE)
-        return report.explain(program.data["remarks"], self._entry.source)
+        program, left_out = self._inspect((grid, block, args, shared_mem), into, primal, NO_CODE)
+        remarks = program.data["remarks"]
+        if left_out is not None:
+            outcome = f"without {' and '.join(left_out)}" if left_out else "with every pass"
+            remarks = [[*self._entry.place[:2], "tune", f"it is fastest {outcome}"], *remarks]
+        return report.explain(remarks, self._entry.source)
 
     def _run(
         self,
         grid: Extents,
         block: Extents,
         args: Sequence[Any],
-        seeds: Any,
         shared_mem: int,
-        check: bool,
+        seeds: Any,
+        into: Any = None,
+        primal: Any = False,
+        check: bool = False,
     ) -> dict[str, Any]:
         entry = self._entry
         with quoting(entry.source):
             call = entry.signature.bind(grid, block, args, shared_mem)
             runner = entry.runner(call, check)
-            job = self._job(call, runner.target)
-            values = call.values | self._seeds(call, job, seeds)
-            found = entry.run(
-                self._for_alignment(job, values), call, values, runner, self._shapes(call, runner)
-            )
-        return {
-            name: found[name].library.export(found[name]) if name in found else None
-            for name in self.wrt
-        }
+            job, work = self._prepare(call, runner, seeds, into, primal)
+            if (tuner := self._tuner_for(job)) and isinstance(runner, CudaRunner):
+                job = without(job, tuner.winner(job, work, runner))
+            grads, routine = perform(runner, entry.program(job, work, runner), work)
+        if not check and (extras := _extras(seeds, into, primal)):
+            changing = self._changing | {INTO + name for name in into or ()}
+            self._shortcuts.learn((grid, block, args, shared_mem, *extras), work, routine, changing)
+        return grads
 
     def _inspect(
-        self,
-        grid: Extents,
-        block: Extents,
-        args: Sequence[Any],
-        shared_mem: int,
-        target: str | None,
-    ) -> Program:
-        entry = self._entry
+        self, launch: tuple[Any, ...], into: Any, primal: Any, target: str | None
+    ) -> tuple[Program, list[str] | None]:
+        """Also gives the passes that tuning has left out, if it has been done."""
+        entry, left_out = self._entry, None
         with quoting(entry.source):
-            call = entry.signature.bind(grid, block, args, shared_mem)
+            call = entry.signature.bind(*launch)
             runner = entry.runner(call)
-            job = self._job(
-                call, target or (DEFAULT_GPU if runner.device == CPU else runner.target)
-            )
-            values = call.values | {SEED + name: call.values[name] for name in self.of}
-            return entry.program(self._for_alignment(job, values), call, values, runner)
+            job, work = self._prepare(call, runner, _LIKE_OUTPUTS, into, primal)
+            if (tuner := self._tuner_for(job)) and isinstance(runner, CudaRunner):
+                left_out = tuner.known(job, work, runner)
+            target = target or (DEFAULT_GPU if runner.device == CPU else runner.target)
+            job = without(job, left_out or ())._replace(target=target)
+            return entry.program(job, work, runner), left_out
 
-    def _job(self, call: Call, target: str) -> Job:
+    def _tuner_for(self, job: Job) -> Tuner | None:
+        return None if job.derivative and job.derivative.deterministic else self._tuner
+
+    def _prepare(
+        self, call: Call, runner: Runner, seeds: Any, into: Any, primal: Any
+    ) -> tuple[Job, Work]:
+        signature, same = self._entry.signature, self._same(call)
+        adjoints = Adjoints(signature, call, runner, self._inputs)
+        if seeds is _LIKE_OUTPUTS:
+            adjoints.work.values |= {SEED + name: call.values[name] for name in self.of}
+        else:
+            adjoints.take_seeds(seeds, self._outputs, same)
+        derivative = self._derivative._replace(
+            deterministic=self._derivative.deterministic or runner.library.wants_determinism(),
+            into=() if into is None else adjoints.take_into(into),
+            primal=_flag("primal", primal, self._entry.place),
+        )
+        if primal:
+            adjoints.let_write(signature.written)
+        arrays = (value for value in adjoints.work.values.values() if isinstance(value, Array))
+        is_shifted = self._entry.uses_vectors and any(array.address % 16 for array in arrays)
+        job = Job(runner.target, call.geometry[3:6], derivative, same, aligned=not is_shifted)
+        return job, adjoints.work
+
+    def _same(self, call: Call) -> Groups:
+        """The names that are bound to one array, where that matters."""
         same, overlap = call.aliases(self._changing)
         for group in overlap:
             cause = f"{' and '.join(map(repr, group))} overlap in part, and the kernel writes there"
@@ -124,68 +189,24 @@ class Gradient:
                 raise self._entry.signature.error(
                     f"{' and '.join(map(repr, group))} view one array as different types"
                 )
-        return Job(target, call.geometry[3:6], self._derivative, same)
-
-    def _for_alignment(self, job: Job, values: Values) -> Job:
-        arrays = (value for value in values.values() if isinstance(value, Array))
-        is_shifted = self._entry.uses_vectors and any(array.address % 16 for array in arrays)
-        return job._replace(aligned=False) if is_shifted else job
-
-    def _seeds(self, call: Call, job: Job, seeds: Any) -> dict[str, Array | None]:
-        signature = self._entry.signature
-        if not isinstance(seeds, Mapping):
-            example = ", ".join(f'"{name}": ...' for name in self.of)
-            raise signature.error(
-                f"seeds must be a dict with an array for each output: {{{example}}}"
-            )
-        for name in seeds:
-            if name not in self.of:
-                raise signature.error(f"there is a seed for {name!r}, which is not in of={self.of}")
-        found = {slot.name: self._seed(call, slot, seeds.get(slot.name)) for slot in self._outputs}
-        for group in job.same:
-            first, *others = [name for name in found if name in group] or [""]
-            for other in others:
-                found[first] = _sum([seed for name in (first, other) if (seed := found[name])])
-        return {SEED + name: seed for name, seed in found.items()}
-
-    def _seed(self, call: Call, slot: Slot, given: Any) -> Array | None:
-        signature, what = self._entry.signature, f"the seed of '{slot.name}'"
-        if (output := call.arrays.get(slot.name)) is None:
-            return None
-        if given is None:
-            raise signature.error(f"{what} is missing")
-        seed = signature.array(what, slot, given, output, output.dtype.alignment)
-        if seed.shape != output.shape or seed.nbytes != output.nbytes:
-            found, wanted = (f"{a.dtype}{list(a.shape)}" for a in (seed, output))
-            raise signature.error(f"{what} is {found}, and '{slot.name}' is {wanted}")
-        # A gradient that starts as a copy of the seed must have zeros in its integer fields.
-        has_integers = seed.dtype.names and any(k.kind != "f" for _, k in dtypes.leaves(seed.dtype))
-        return _sum([seed]) if has_integers else seed
-
-    def _shapes(self, call: Call, runner: Runner) -> Shapes:
-        shapes = {}
-        for slot in self._inputs:
-            if array := call.arrays.get(slot.name):
-                shapes[slot.name] = array.library, array.shape, array.dtype
-            elif slot.whole and not slot.pointee:
-                given, slots = (
-                    call.given[slot.parameter],
-                    self._entry.signature.parameters[slot.parameter],
-                )
-                dtype = getattr(given, "dtype", None) or dtypes.struct_dtype(slots)
-                shapes[slot.gradient] = runner.library, (), dtype
-            elif not slot.pointee:
-                shapes[slot.name] = runner.library, (), dtypes.dtype_of(slot.scalar)
-        return shapes
+        return same
 
 
-def _sum(seeds: list[Array]) -> Array:
-    """The sum of the floating-point fields, in fresh memory. So rare a need may use the host."""
-    total = np.zeros(seeds[0].shape, seeds[0].dtype)
-    for seed in seeds:
-        for field, addend in zip(dtypes.reals(total), dtypes.reals(to_numpy(seed)), strict=True):
-            field += addend
-    return from_numpy(total, seeds[0])
+def _extras(seeds: Any, into: Any, primal: Any) -> tuple[list[Any], Hashable] | None:
+    """What a shortcut needs to know besides the launch, or None if the call is too unusual."""
+    if type(seeds) is not dict or type(primal) is not bool:
+        return None
+    if into is None:
+        return [*seeds.values()], (primal, *seeds)
+    if type(into) is not dict:
+        return None
+    return [*seeds.values(), *into.values()], (primal, *seeds, len(seeds), *into)
+
+
+def _flag(what: str, given: Any, place: Place | None) -> bool:
+    if not isinstance(given, int | np.bool_) or given not in (0, 1):
+        raise AdlirError(f"{what} must be True or False, not {given!r}", place)
+    return bool(given)
 
 
 def _names(what: str, given: Any) -> tuple[str, ...]:
@@ -208,12 +229,15 @@ def vjp(
     *,
     disable: Names = None,
     deterministic: bool = False,
+    tune: bool = False,
 ) -> Gradient:
     """The gradient of a kernel, in reverse mode.
 
     `wrt` defaults to every floating-point input that the kernel reads, and `of` to every
     floating-point buffer that it writes. `disable` leaves optimising passes out, and defaults to
-    the comma-separated names in ADLIR_DISABLE. Code is generated at the first call.
+    the comma-separated names in ADLIR_DISABLE. With `deterministic`, a call gives the same bits
+    on every run. With `tune`, the first call on a GPU times the code with and without some passes,
+    and keeps the fastest. Code is generated at the first call.
     """
     if not isinstance(f, Kernel):
         raise AdlirError(f"expected a kernel, such as module['name'], not {type(f).__name__}")
@@ -224,12 +248,12 @@ def vjp(
         defaults = entry.default_names() if wrt is None or of is None else [[], []]
         inputs = _names("wrt", defaults[0] if wrt is None else wrt)
         outputs = _names("of", defaults[1] if of is None else of)
-        gradient = Gradient(
-            f,
-            Derivative(
-                inputs, outputs, disabled_passes(_names("disable", disable)), bool(deterministic)
-            ),
-        )
+        disabled = disabled_passes(_names("disable", disable))
+        deterministic = _flag("deterministic", deterministic, None)
+        if (tune := _flag("tune", tune, None)) and deterministic:
+            cause = "tune and deterministic exclude each other: timings would decide how sums round"
+            raise AdlirError(cause, hint="tune once, and pass what explain shows as disable")
+        gradient = Gradient(f, Derivative(inputs, outputs, disabled, deterministic), tune)
         if not inputs or not outputs:
             empty = "of" if inputs else "wrt"
             raise AdlirError(f"there is nothing to differentiate: {empty} is empty", entry.place)

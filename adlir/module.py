@@ -9,6 +9,8 @@ from typing import Any
 from adlir.errors import AdlirError
 from adlir.frontend.source import Source
 from adlir.job import Job
+from adlir.runtime.routine import Work, perform
+from adlir.runtime.shortcuts import Shortcuts
 from adlir.variants import Entry, check_source, quoting
 
 Extents = int | Sequence[int]
@@ -19,6 +21,7 @@ class Kernel:
 
     def __init__(self, entry: Entry) -> None:
         self._entry = entry
+        self._shortcuts = Shortcuts(entry.signature)
 
     def __repr__(self) -> str:
         entry = self._entry
@@ -30,7 +33,8 @@ class Kernel:
         self, grid: Extents, block: Extents, args: Sequence[Any], shared_mem: int = 0
     ) -> None:
         """Runs on the device that holds the arrays, on its current stream."""
-        self._run(grid, block, args, shared_mem, check=False)
+        if self._shortcuts.run(grid, block, args, shared_mem, (), None) is None:
+            self._run(grid, block, args, shared_mem, check=False)
 
     def _run(
         self, grid: Extents, block: Extents, args: Sequence[Any], shared_mem: int, check: bool
@@ -43,7 +47,11 @@ class Kernel:
                     raise signature.error(f"'{name}' is read-only, and the kernel writes it")
             runner = entry.runner(call, check)
             job = Job(runner.target, call.geometry[3:6], None, *call.aliases(signature.written))
-            entry.run(job, call, call.values, runner, {})
+            work = Work(call.geometry, call.values)
+            _, routine = perform(runner, entry.program(job, work, runner), work)
+        if not check:
+            given = (grid, block, args, shared_mem, (), None)
+            self._shortcuts.learn(given, work, routine, signature.written)
 
 
 class Module:

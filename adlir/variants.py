@@ -2,30 +2,26 @@
 
 from __future__ import annotations
 
-import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
 from adlir import cache
-from adlir.backends.optimize import host_processor
 from adlir.dialects.signature import GEOMETRY, Slot, is_real
 from adlir.errors import AdlirError, Place
 from adlir.frontend.clang import compile_cuda
 from adlir.frontend.source import Source
 from adlir.job import Job
 from adlir.runtime.arguments import Call, Signature
-from adlir.runtime.arrays import CPU, NUMPY, Array
-from adlir.runtime.cpu import CpuRunner
+from adlir.runtime.arrays import CPU, NUMPY
 from adlir.runtime.cuda import CudaRunner
 from adlir.runtime.program import Program
-from adlir.runtime.runner import Runner, Shapes
+from adlir.runtime.routine import Work
+from adlir.runtime.runner import Runner
 
 MAX_VARIANTS = 32
 """For one job. Past that, the oldest is forgotten."""
-
-Values = Mapping[str, Array | int | None]
 
 
 @contextmanager
@@ -87,7 +83,7 @@ class Entry:
             with _compiler(source) as compiler:
                 self._record |= compiler.describe(self._imported(compiler))
             cache.put(key, self._record)
-        self._identity = cache.digest([key, self._record["llvm"]])
+        self.identity = cache.digest([key, self._record["llvm"]])
         self.place = Place(*self._record["place"])
         self.uses_single_precision: bool = self._record["single"]
         self.uses_vectors: bool = self._record["vectors"]
@@ -110,47 +106,31 @@ class Entry:
             with self.compiling() as (compiler, module):
                 return compiler.default_names(module)
 
-        return list(cache.remembered([self._identity, "defaults"], find))
+        return list(cache.remembered([self.identity, "defaults"], find))
 
     def runner(self, call: Call, check: bool = False) -> Runner:
         first = call.first
         if first and first.device != CPU:
             return CudaRunner(first.device, first.library, self.place)
-        check = check or os.environ.get("ADLIR_CHECK", "0") not in ("", "0")
+        from adlir.runtime.cpu import CpuRunner  # which loads LLVM
+
         return CpuRunner(first.library if first else NUMPY, self.place, check)
 
-    def program(self, job: Job, call: Call, values: Values, runner: Runner) -> Program:
-        """`values` has those of the call, and any seeds."""
+    def program(self, job: Job, work: Work, runner: Runner) -> Program:
         for program in self._variants.get(job, ()):
-            if runner.plan(program, _numbers(program, call, values)):
+            if runner.plan(program, work.numbers(program)):
                 return program
-        key = [self._identity, job, host_processor() if job.target.startswith("cpu") else None]
+        key = [self.identity, job, runner.model if job.target.startswith("cpu") else None]
         stored = cache.get(key) or []
         for program in map(Program, stored):
-            if runner.plan(program, _numbers(program, call, values)):
+            if runner.plan(program, work.numbers(program)):
                 break
         else:
             reals = {slot.name for slot in self.signature.slots if is_real(slot.scalar)}
-            example = {name: _number(v) for name, v in values.items() if name not in reals}
-            example[GEOMETRY[6]] = call.geometry[6]
+            example = {name: work.number(name) for name in work.values if name not in reals}
+            example[GEOMETRY[6]] = work.geometry[6]
             with self.compiling() as (compiler, module):
-                program = Program(compiler.build(module, job, call.geometry[:3], example))
+                program = Program(compiler.build(module, job, work.geometry[:3], example))
             cache.put(key, [*stored, program.data][-MAX_VARIANTS:])
         self._variants[job] = [*self._variants.get(job, ()), program][-MAX_VARIANTS:]
         return program
-
-    def run(
-        self, job: Job, call: Call, values: Values, runner: Runner, shapes: Shapes
-    ) -> dict[str, Array]:
-        program = self.program(job, call, values, runner)
-        given = (values[name] for name in program.inputs[len(GEOMETRY) :])
-        inputs = [*call.geometry, *(v.address if isinstance(v, Array) else v or 0 for v in given)]
-        return runner.run(program, _numbers(program, call, values), inputs, shapes)
-
-
-def _number(value: Array | int | None) -> int:
-    return value.nbytes if isinstance(value, Array) else value or 0
-
-
-def _numbers(program: Program, call: Call, values: Values) -> list[int]:
-    return [*call.geometry, *(_number(values[name]) for name in program.inputs[len(GEOMETRY) :])]

@@ -16,7 +16,7 @@ import numpy as np
 from adlir.dialects.signature import SCALAR_BYTES, Layout, Slot, is_real
 from adlir.errors import AdlirError, Place
 from adlir.runtime import dtypes
-from adlir.runtime.arrays import CPU, Array, as_array
+from adlir.runtime.arrays import Array, as_array, place_name
 
 MAX_GRID = (2**31 - 1, 65535, 65535)
 MAX_BLOCK = (1024, 1024, 64)
@@ -147,7 +147,7 @@ class Signature:
         if slot.shape is not None and not _fits(array.shape, slot.shape):
             raise self.error(f"{what} has the shape {array.shape}, and must have {slot.shape}")
         if first and array.device != first.device:
-            places = ["the CPU" if a.device == CPU else f"GPU {a.device}" for a in (array, first)]
+            places = [place_name(a.device) for a in (array, first)]
             raise self.error(f"{what} is on {places[0]}, and the first array on {places[1]}")
         return array
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
-from types import SimpleNamespace
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,12 +15,27 @@ CPU = -1
 _DLPACK_CPU, _DLPACK_GPUS = 1, (2, 13)
 
 
+Allocator = Callable[[], tuple[Any, int]]
+"""Gives a new array, or some other owner of memory, and its address. May raise MemoryError."""
+
+GLANCES: dict[type, Callable[[Any], tuple[int, Hashable]]] = {type(None): lambda _: (0, None)}
+"""The `Library.glance` for each type of array that has been seen."""
+
+
 class Library:
     """How to make arrays of one kind. This one is NumPy."""
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> Array:
+    is_foreign = False
+    is_immutable = False
+    serves_graphs = False
+    """Whether its pool keeps for a CUDA graph what is freed during the capture."""
+
+    def allocator(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> Allocator:
         # Kernels may read 16 bytes at a time, and NumPy's allocator aligns to at least that.
-        return self.view(np.empty(shape, dtype))
+        return lambda: (x := np.empty(shape, dtype), x.ctypes.data)
+
+    def scratch(self, nbytes: int, device: int) -> Allocator:
+        return self.allocator((nbytes,), np.dtype(np.uint8), device)
 
     def view(self, x: Any) -> Array:
         flags = x.flags
@@ -29,12 +44,22 @@ class Library:
             x, self, address, x.nbytes, x.shape, x.dtype, CPU, flags.c_contiguous, flags.writeable
         )
 
-    def export(self, array: Array) -> Any:
-        return array.owner
+    @staticmethod
+    def glance(x: Any) -> tuple[int, Hashable]:
+        """The address, and facts that decide all else in `view`, as fast as they can be had."""
+        return x.ctypes.data, (x.shape, x.dtype, x.flags.c_contiguous, x.flags.writeable, CPU)
 
-    def stream(self, device: int) -> Any:
-        """The caller's current stream, as CuPy knows it."""
-        return cupy().cuda.get_current_stream(device)
+    def export(self, x: Any) -> Any:
+        """What the caller gets for a new array."""
+        return x
+
+    def stream_finder(self) -> Callable[[int], int]:
+        """From a device to the handle of the caller's current stream there."""
+        current = cupy().cuda.get_current_stream
+        return lambda device: current(device).ptr
+
+    def wants_determinism(self) -> bool:
+        return False
 
 
 class Array(NamedTuple):
@@ -48,6 +73,14 @@ class Array(NamedTuple):
     is_contiguous: bool
     is_writable: bool
 
+    @property
+    def is_mutable(self) -> bool:
+        return self.is_writable and not self.library.is_immutable
+
+
+def place_name(device: int) -> str:
+    return "the CPU" if device == CPU else f"GPU {device}"
+
 
 def cupy() -> Any:
     try:
@@ -59,30 +92,46 @@ def cupy() -> Any:
 
 
 class _CuPy(Library):
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> Array:
-        return self.view(cupy().empty(shape, dtype))
+    """Allocates on the current device."""
+
+    def allocator(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> Allocator:
+        new = cupy().ndarray
+        return lambda: (x := new(shape, dtype), x.data.ptr)
+
+    def scratch(self, nbytes: int, device: int) -> Allocator:
+        new = cupy().cuda.alloc
+        return lambda: (memory := new(nbytes), memory.ptr)
 
     def view(self, x: Any) -> Array:
-        data = x.data
+        data, is_contiguous = x.data, x.flags.c_contiguous
         return Array(
-            x,
-            self,
-            data.ptr,
-            x.nbytes,
-            x.shape,
-            x.dtype,
-            data.device_id,
-            x.flags.c_contiguous,
-            True,
+            x, self, data.ptr, x.nbytes, x.shape, x.dtype, data.device_id, is_contiguous, True
         )
+
+    @staticmethod
+    def glance(x: Any) -> tuple[int, Hashable]:
+        data = x.data
+        return data.ptr, (x.shape, x.dtype, x.strides, data.device_id)
 
 
 class _Torch(Library):
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> Array:
+    serves_graphs = True
+
+    def allocator(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> Allocator:
         if dtype.names:
-            return (NUMPY if device == CPU else CUPY).empty(shape, dtype, device)
-        torch, where = sys.modules["torch"], "cpu" if device == CPU else f"cuda:{device}"
-        return self.view(torch.empty(shape, dtype=getattr(torch, dtype.name), device=where))
+            return (NUMPY if device == CPU else CUPY).allocator(shape, dtype, device)
+        torch = sys.modules["torch"]
+        kind = getattr(torch, dtype.name)
+        where = torch.device("cpu" if device == CPU else f"cuda:{device}")
+
+        def allocate() -> tuple[Any, int]:
+            try:
+                x = torch.empty(shape, dtype=kind, device=where)
+            except torch.cuda.OutOfMemoryError:
+                raise MemoryError from None
+            return x, x.data_ptr()
+
+        return allocate
 
     def view(self, x: Any) -> Array:
         if x.device.type not in ("cpu", "cuda") or str(x.layout) != "torch.strided":
@@ -93,39 +142,49 @@ class _Torch(Library):
         device = x.device.index if x.is_cuda else CPU
         return Array(x, self, x.data_ptr(), x.nbytes, tuple(x.shape), dtype, device, is_plain, True)
 
-    def stream(self, device: int) -> Any:
-        handle = sys.modules["torch"].cuda.current_stream(device).cuda_stream
-        return cupy().cuda.Stream.from_external(
-            SimpleNamespace(__cuda_stream__=lambda: (0, handle))
-        )
+    @staticmethod
+    def glance(x: Any) -> tuple[int, Hashable]:
+        """A tensor that is not dense has no address, and raises."""
+        dtype = x.dtype
+        is_lazy = x.is_neg() or (dtype.is_complex and x.is_conj())
+        return x.data_ptr(), (x.shape, dtype, x.is_contiguous(), is_lazy, x.device)
+
+    def stream_finder(self) -> Callable[[int], int]:
+        torch = sys.modules["torch"]
+        quick = getattr(torch._C, "_cuda_getCurrentRawStream", None)
+        return quick or (lambda device: torch.cuda.current_stream(device).cuda_stream)
+
+    def wants_determinism(self) -> bool:
+        return bool(sys.modules["torch"].are_deterministic_algorithms_enabled())
 
 
 class _Foreign(Library):
     """Works on NumPy's or CuPy's view, and hands results back through DLPack."""
 
+    is_foreign = True
+
     def __init__(self, inner: Library, namespace: Any) -> None:
         self.inner = inner
         self.namespace = namespace
+        self.is_immutable = getattr(namespace, "__name__", "") == "jax.numpy"
 
-    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> Array:
-        return self.inner.empty(shape, dtype, device)._replace(library=self)
+    def allocator(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> Allocator:
+        return self.inner.allocator(shape, dtype, device)
 
-    def export(self, array: Array) -> Any:
-        is_portable = self.namespace and not array.dtype.names
-        return self.namespace.from_dlpack(array.owner) if is_portable else array.owner
+    def export(self, x: Any) -> Any:
+        return self.namespace.from_dlpack(x) if self.namespace and not x.dtype.names else x
 
 
 NUMPY, CUPY, TORCH = Library(), _CuPy(), _Torch()
+_TYPES = (("numpy", "ndarray", NUMPY), ("cupy", "ndarray", CUPY), ("torch", "Tensor", TORCH))
 
 
 def as_array(x: Any) -> Array:
     """Raises TypeError, with a reason, for what is no array that we can use."""
-    if isinstance(x, np.ndarray):
-        return NUMPY.view(x)
-    if (module := sys.modules.get("cupy")) and isinstance(x, module.ndarray):
-        return CUPY.view(x)
-    if (module := sys.modules.get("torch")) and isinstance(x, module.Tensor):
-        return TORCH.view(x)
+    for name, base, library in _TYPES:
+        if (module := sys.modules.get(name)) and isinstance(x, getattr(module, base)):
+            GLANCES[type(x)] = library.glance
+            return library.view(x)
     if not hasattr(x, "__dlpack_device__"):
         raise TypeError(f"it is of type {type(x).__name__}")
     try:
@@ -148,32 +207,20 @@ def to_numpy(array: Array) -> np.ndarray:
     elif array.nbytes:
         runtime = cupy().cuda.runtime
         with cupy().cuda.Device(array.device):
-            array.library.stream(array.device).synchronize()
+            runtime.streamSynchronize(array.library.stream_finder()(array.device))
             runtime.memcpy(
                 copy.ctypes.data, array.address, array.nbytes, runtime.memcpyDeviceToHost
             )
     return copy
 
 
-def from_numpy(values: np.ndarray, like: Array) -> Array:
-    """A copy of the same kind as `like`, on the same device."""
-    if like.device == CPU:
-        copy = like.library.empty(values.shape, values.dtype, CPU)
-        ctypes.memmove(copy.address, values.ctypes.data, copy.nbytes)
-        return copy
+def from_numpy(values: np.ndarray, like: Array) -> Any:
+    """A copy on the GPU of `like`, from its pool."""
     runtime = cupy().cuda.runtime
     with cupy().cuda.Device(like.device):
-        copy, stream = (
-            like.library.empty(values.shape, values.dtype, like.device),
-            like.library.stream(like.device),
-        )
-        if copy.nbytes:
-            runtime.memcpyAsync(
-                copy.address,
-                values.ctypes.data,
-                copy.nbytes,
-                runtime.memcpyHostToDevice,
-                stream.ptr,
-            )
-            stream.synchronize()
+        copy, address = like.library.allocator(values.shape, values.dtype, like.device)()
+        if values.nbytes:
+            stream, kind = like.library.stream_finder()(like.device), runtime.memcpyHostToDevice
+            runtime.memcpyAsync(address, values.ctypes.data, values.nbytes, kind, stream)
+            runtime.streamSynchronize(stream)
     return copy

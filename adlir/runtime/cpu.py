@@ -6,16 +6,22 @@ import base64
 import ctypes
 import os
 import threading
+from collections.abc import Hashable, Sequence
 from functools import cache
 from math import prod
+from typing import Any
+
+import numpy as np
 
 from adlir import cache as disk
 from adlir.backends import native
 from adlir.backends.optimize import host_processor
+from adlir.dialects.signature import Layout, is_real
 from adlir.errors import Place
-from adlir.runtime.arrays import CPU, Array, Library
+from adlir.runtime import dtypes
+from adlir.runtime.arrays import CPU, Library
 from adlir.runtime.program import KernelLaunch, Program
-from adlir.runtime.runner import KernelFault, Runner
+from adlir.runtime.runner import KernelFault, Runner, Step
 
 TAPE_BYTES = 2**30
 _THREADS_A_CORE = 1024
@@ -53,14 +59,44 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def _is_checking() -> bool:
+    return os.environ.get("ADLIR_CHECK", "0") not in ("", "0")
+
+
+def _add(target: int, source: int, nbytes: int, layout: Layout) -> None:
+    buffers = [memoryview((ctypes.c_char * nbytes).from_address(at)) for at in (target, source)]
+    for offset, scalar in layout.scalars():
+        if not is_real(scalar):
+            continue
+        count, kind = nbytes // layout.size, dtypes.dtype_of(scalar)
+        total, term = (np.ndarray(count, kind, buffer, offset, layout.size) for buffer in buffers)
+        with np.errstate(all="ignore"):
+            total[:] = _bfloat16_sum(total, term) if scalar == "bf16" else total + term
+
+
+def _bfloat16_sum(*terms: np.ndarray) -> np.ndarray:
+    x, y = ((bits.astype(np.uint32) << 16).view(np.float32) for bits in terms)
+    bits = (x + y).view(np.uint32)
+    return np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) >> 16)  # to nearest, ties to even
+
+
 class CpuRunner(Runner):
+    finds_faults = True
+
     def __init__(self, library: Library, place: Place, check: bool) -> None:
         super().__init__(CPU, library, place)
-        self.check = check
+        self.check = check or _is_checking()
+
+    def settings(self) -> Hashable:
+        return super().settings(), _is_checking()
 
     @property
     def target(self) -> str:
         return "cpu-check" if self.check else "cpu"
+
+    @property
+    def model(self) -> Any:
+        return host_processor()
 
     def limit(self, key: str) -> int:
         if key == "memory":
@@ -68,13 +104,29 @@ class CpuRunner(Runner):
         # Blocks that share a thread could hide a race.
         return 2**40 if self.check else _THREADS_A_CORE * _cores()
 
-    def fill(self, array: Array) -> None:
-        ctypes.memset(array.address, 0, array.nbytes)
+    def fill(self, buffers: Sequence[tuple[int, int]]) -> list[Step]:
+        def step(words: list[int], _: int) -> None:
+            for position, nbytes in buffers:
+                ctypes.memset(words[position], 0, nbytes)
 
-    def copy(self, target: Array, source: int) -> None:
-        ctypes.memmove(target.address, source, target.nbytes)
+        return [step]
 
-    def launch(self, program: Program, launch: KernelLaunch, values: list[int]) -> None:
+    def copy(self, target: int, source: int, nbytes: int) -> Step:
+        def step(words: list[int], _: int) -> None:
+            ctypes.memmove(words[target], words[source], nbytes)
+
+        return step
+
+    def add(self, target: int, source: int, nbytes: int, layout: Layout) -> list[Step]:
+        return [lambda words, _: _add(words[target], words[source], nbytes, layout)]
+
+    def read(self, address: int, stream: int) -> int:
+        return ctypes.c_int64.from_address(address).value
+
+    def launch(self, program: Program, launch: KernelLaunch, arguments: Sequence[int]) -> Step:
+        return lambda words, _: self._run(program, launch, [words[k] for k in arguments])
+
+    def _run(self, program: Program, launch: KernelLaunch, values: list[int]) -> None:
         if CPU not in program.loaded:
             program.loaded.setdefault(
                 CPU, native.Library(_runtime(), base64.b64decode(program.data["code"]))

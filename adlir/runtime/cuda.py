@@ -1,88 +1,165 @@
-"""Runs programs on a GPU, through CuPy."""
+"""Runs programs on a GPU, through CuPy's bindings of the driver."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import ctypes
+import struct
+import threading
+from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
-import numpy as np
-
+from adlir.dialects.signature import SCALAR_BYTES, Layout, is_real
 from adlir.errors import AdlirError, Place
-from adlir.runtime.arrays import Array, Library, cupy
+from adlir.runtime import chores
+from adlir.runtime.arrays import Library, cupy
 from adlir.runtime.program import KernelLaunch, Program
-from adlir.runtime.runner import Runner, Shapes
+from adlir.runtime.runner import Runner, Step
 
-_WORDS = {1: np.uint8, 2: np.uint16, 4: np.uint32, 8: np.uint64}
 _DEFAULT_SHARED = 48 * 1024
 _MAX_DYNAMIC_SHARED = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+_SMALL_FILL = 2**20
+"""Up to this many bytes, a fill costs what it takes to start it."""
 
 
 @cache
-def _attributes(device: int) -> dict[str, int]:
-    return dict(cupy().cuda.Device(device).attributes)
+def _properties(device: int) -> dict[str, Any]:
+    return dict(cupy().cuda.runtime.getDeviceProperties(device))
+
+
+def _load(code: str) -> Any:
+    """For the current device."""
+    module = cupy().cuda.Module()
+    module.load(code.encode())
+    return module
 
 
 @cache
-def _target(device: int) -> str:
-    return f"sm_{cupy().cuda.Device(device).compute_capability}"
+def _chore(device: int, write: Callable[..., str], *details: str) -> Any:
+    return _load(write(*details)).get_function(chores.SYMBOL)
 
 
 class CudaRunner(Runner):
     def __init__(self, device: int, library: Library, place: Place) -> None:
         super().__init__(device, library, place)
-        self.cuda = cupy().cuda
-        self.stream = library.stream(device)
+        self.driver, self.runtime = cupy().cuda.driver, cupy().cuda.runtime
+        self.errors = (self.driver.CUDADriverError, self.runtime.CUDARuntimeError)
+        self.properties = _properties(device)
+        self._stream = library.stream_finder()
 
     @property
     def target(self) -> str:
-        return _target(self.device)
+        return f"sm_{self.properties['major']}{self.properties['minor']}"
+
+    @property
+    def model(self) -> Any:
+        return str(self.properties["name"])
 
     def limit(self, key: str) -> int:
+        found = self.properties
         if key == "threads":
-            found = _attributes(self.device)
-            return found["MultiProcessorCount"] * found["MaxThreadsPerMultiProcessor"]
-        return int(self.cuda.runtime.getDeviceProperties(self.device)["totalGlobalMem"]) // 8
+            return int(found["multiProcessorCount"] * found["maxThreadsPerMultiProcessor"])
+        return int(found["totalGlobalMem"]) // 8
 
-    def run(
-        self, program: Program, numbers: Sequence[int], inputs: Sequence[int], shapes: Shapes
-    ) -> dict[str, Array]:
-        try:
-            with self.cuda.Device(self.device):
-                return super().run(program, numbers, inputs, shapes)
-        except (self.cuda.driver.CUDADriverError, self.cuda.runtime.CUDARuntimeError) as problem:
-            hint = "adlir.check finds accesses out of bounds and races"
-            raise AdlirError(f"CUDA reports {problem}", self.place, hint) from None
+    def enter(self) -> int:
+        previous: int = self.runtime.getDevice()
+        self.runtime.setDevice(self.device)  # even if it is current: a new thread has no context
+        return previous
 
-    def fill(self, array: Array) -> None:
-        self.cuda.runtime.memsetAsync(array.address, 0, array.nbytes, self.stream.ptr)
+    def leave(self, previous: int) -> None:
+        self.runtime.setDevice(previous)
 
-    def copy(self, target: Array, source: int) -> None:
-        runtime = self.cuda.runtime
-        runtime.memcpyAsync(
-            target.address, source, target.nbytes, runtime.memcpyDeviceToDevice, self.stream.ptr
-        )
+    def stream(self) -> int:
+        return self._stream(self.device)
 
-    def _load(self, program: Program) -> dict[str, Any]:
-        self.cuda.runtime.setDevice(self.device)  # which makes its context current on this thread
-        module = self.cuda.Module()
-        module.load(program.data["code"].encode())
-        return {
-            name: module.get_function(k["symbol"]) for name, k in program.data["kernels"].items()
-        }
+    def is_capturing(self, stream: int) -> bool:
+        return bool(stream and self.runtime.streamIsCapturing(stream))
 
-    def launch(self, program: Program, launch: KernelLaunch, values: list[int]) -> None:
+    def read(self, address: int, stream: int) -> int:
+        found, runtime = ctypes.c_int64(), self.runtime
+        runtime.memcpyAsync(ctypes.addressof(found), address, 8, runtime.memcpyDeviceToHost, stream)
+        runtime.streamSynchronize(stream)
+        return found.value
+
+    def time(self, action: Callable[[], Any]) -> float:
+        """The seconds that the stream takes from the start of `action` to the end of its work."""
+        runtime, stream = self.runtime, self.stream()
+        start, end = cupy().cuda.Event(), cupy().cuda.Event()
+        runtime.eventRecord(start.ptr, stream)
+        action()
+        runtime.eventRecord(end.ptr, stream)
+        end.synchronize()
+        return float(runtime.eventElapsedTime(start.ptr, end.ptr)) / 1000
+
+    def fill(self, buffers: Sequence[tuple[int, int]]) -> list[Step]:
+        small = [(at, n) for at, n in buffers if n <= _SMALL_FILL and not n % 4]
+        small = small if len(small) > 1 else []
+        steps = [self._memset(*buffer) for buffer in buffers if buffer not in small]
+        for k in range(0, len(small), chores.FILLS):
+            padded = (small[k:] + [(small[0][0], 0)] * chores.FILLS)[: chores.FILLS]
+            positions, sizes = zip(*padded, strict=True)
+            function = _chore(self.device, chores.fill)
+            steps.append(self._launch(function, _line(max(sizes) // 4), positions, sizes))
+        return steps
+
+    def _memset(self, position: int, nbytes: int) -> Step:
+        memset = self.runtime.memsetAsync
+        return lambda words, stream: memset(words[position], 0, nbytes, stream)
+
+    def copy(self, target: int, source: int, nbytes: int) -> Step:
+        memcpy, kind = self.runtime.memcpyAsync, self.runtime.memcpyDeviceToDevice
+        return lambda words, stream: memcpy(words[target], words[source], nbytes, kind, stream)
+
+    def add(self, target: int, source: int, nbytes: int, layout: Layout) -> list[Step]:
+        steps = []
+        for scalar, offset, length in layout.fields:
+            if is_real(scalar):
+                count = nbytes // layout.size * length
+                is_dense = length * SCALAR_BYTES[scalar] == layout.size
+                numbers = (count, count if is_dense else length, offset, layout.size)
+                function = _chore(self.device, chores.add, scalar)
+                steps.append(self._launch(function, _line(count), (target, source), numbers))
+        return steps
+
+    def launch(self, program: Program, launch: KernelLaunch, arguments: Sequence[int]) -> Step:
+        kernels = program.data["kernels"]
         if self.device not in program.loaded:
-            program.loaded.setdefault(self.device, self._load(program))
-        function, dynamic = program.loaded[self.device][launch.kernel], launch.geometry[6]
-        static = program.data["kernels"][launch.kernel]["shared"]
+            module = _load(program.data["code"])
+            functions = {name: module.get_function(k["symbol"]) for name, k in kernels.items()}
+            program.loaded.setdefault(self.device, functions)
+        function = program.loaded[self.device][launch.kernel]
+        static, dynamic = kernels[launch.kernel]["shared"], launch.geometry[6]
         if static + dynamic > _DEFAULT_SHARED:
-            most = _attributes(self.device)["MaxSharedMemoryPerBlockOptin"]
+            most = self.properties["sharedMemPerBlockOptin"]
             if static + dynamic > most:
                 cause = f"a block needs {static + dynamic} bytes of shared memory, of {most}"
                 raise AdlirError(cause, self.place, "a gradient needs twice the kernel's own")
-            self.cuda.driver.funcSetAttribute(function.ptr, _MAX_DYNAMIC_SHARED, most - static)
-        arguments = tuple(
-            _WORDS[size](v) for v, (_, size) in zip(values, launch.arguments, strict=True)
-        )
-        function(launch.geometry[:3], launch.geometry[3:6], arguments, dynamic, self.stream)
+            self.driver.funcSetAttribute(function.ptr, _MAX_DYNAMIC_SHARED, most - static)
+        return self._launch(function, launch.geometry, arguments)
+
+    def _launch(
+        self,
+        function: Any,
+        geometry: Sequence[int],
+        positions: Sequence[int],
+        constants: Sequence[int] = (),
+    ) -> Step:
+        """The driver reads as many of a word's low bytes as its parameter has."""
+        count = len(positions) + len(constants)
+        values = (ctypes.c_uint64 * count)(*[0] * len(positions), *constants)
+        start = ctypes.addressof(values)
+        pointers = (ctypes.c_uint64 * count)(*range(start, start + 8 * count, 8))
+        pack = struct.Struct(f"{len(positions)}Q").pack_into
+        launch, lock, fixed = self.driver.launchKernel, threading.Lock(), (function.ptr, *geometry)
+
+        def step(words: list[int], stream: int) -> None:
+            with lock:
+                pack(values, 0, *[words[k] for k in positions])
+                launch(*fixed, stream, ctypes.addressof(pointers), 0)
+
+        return step
+
+
+def _line(threads: int) -> tuple[int, ...]:
+    """The geometry of a chore."""
+    return (-(-threads // chores.BLOCK), 1, 1, chores.BLOCK, 1, 1, 0)

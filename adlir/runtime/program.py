@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
+from adlir import cache
 from adlir.dialects import formula
 from adlir.errors import Place
 
@@ -24,8 +26,8 @@ class Buffer(NamedTuple):
 class KernelLaunch(NamedTuple):
     kernel: str
     geometry: tuple[int, ...]
-    arguments: list[tuple[int, int]]
-    """The register and the bytes of each."""
+    arguments: list[int]
+    """The register of each."""
 
 
 @dataclass
@@ -55,17 +57,22 @@ class Program:
         self.capacities: dict[int, int] = {}
         self.loaded: dict[int, Any] = {}
         """For each device, the code as its runner has loaded it."""
+        self.captured: list[Any] = []
+        """Temporaries whose addresses are in a CUDA graph, and which no pool may hand out again."""
         self._plans: dict[tuple[int, ...], Plan | None] = {}
         used = {
-            r
+            register
             for name, _, operands, _ in data["steps"]
-            if name in ("formula", "size", "clone")
-            for r in operands
-        }
-        used |= {
-            r for name, _, operands, _ in data["steps"] if name == "launch" for r in operands[:7]
+            for register in (operands[:7] if name == "launch" else operands)
         }
         self._relevant = sorted(r for r in used if r < len(self.inputs))
+        self.relevant_inputs = {self.inputs[register] for register in self._relevant}
+        """The names of those that a plan depends on."""
+
+    @cached_property
+    def digest(self) -> str:
+        """The same for programs that do the same."""
+        return cache.digest([self.data["code"], self.data["steps"]])
 
     def plan(self, numbers: Sequence[int], device: int, ask: Callable[[str], int]) -> Plan | None:
         """None if the call breaks an assumption. For a buffer, `numbers` has its size."""
@@ -110,8 +117,7 @@ class Program:
                 plan.buffers.append(Buffer("zeros", register + 1, 8))
                 plan.reports.append(register + 1)
             elif name == "launch":
-                arguments = list(zip(operands[7:], detail["sizes"], strict=True))
-                plan.launches.append(KernelLaunch(detail["kernel"], tuple(values[:7]), arguments))
+                plan.launches.append(KernelLaunch(detail, tuple(values[:7]), operands[7:]))
             else:
                 plan.buffers.append(Buffer(name, register, values[0], operands[0]))
         return plan

@@ -1,21 +1,22 @@
-"""Carries out a plan. A subclass knows one kind of device."""
+"""What a device can do for a call. A subclass knows one kind of device."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
 
-import numpy as np
-
+from adlir.dialects.signature import Layout
 from adlir.errors import AdlirError, Place
-from adlir.runtime.arrays import Array, Library, to_numpy
-from adlir.runtime.dtypes import DType
+from adlir.runtime.arrays import Library
 from adlir.runtime.program import KernelLaunch, Plan, Program
 
-Shapes = Mapping[str, tuple[Library, tuple[int, ...], DType]]
-"""The kind of array in which to return each output."""
-_BYTE = np.dtype(np.uint8)
-_SMALLEST_SHARE = 1 / 64
+Step = Callable[[list[int], int], None]
+"""Work on the device, given a call's words and its stream.
+
+A word is an address or the bits of a number, from 0 to 2**64 - 1. A step is made once, from the
+positions of the words that it needs, and serves many calls.
+"""
 
 
 class KernelFault(AdlirError):
@@ -23,7 +24,10 @@ class KernelFault(AdlirError):
 
 
 class Runner(ABC):
-    """Serves one call."""
+    finds_faults = False
+    """Whether a launch may raise `KernelFault` when it has done some of its work."""
+    errors: tuple[type[Exception], ...] = ()
+    """What the device's driver raises."""
 
     def __init__(self, device: int, library: Library, place: Place) -> None:
         self.device = device
@@ -37,71 +41,57 @@ class Runner(ABC):
     def target(self) -> str:
         """What to compile for: "sm_90", say, or "cpu"."""
 
+    @property
+    @abstractmethod
+    def model(self) -> Any:
+        """What kind of processor the device is, as plain data."""
+
     @abstractmethod
     def limit(self, key: str) -> int:
         """The answer to a `host.device`."""
 
     @abstractmethod
-    def fill(self, array: Array) -> None: ...
+    def fill(self, buffers: Sequence[tuple[int, int]]) -> list[Step]:
+        """Zeroes buffers, each given by its position and its bytes."""
 
     @abstractmethod
-    def copy(self, target: Array, source: int) -> None: ...
+    def copy(self, target: int, source: int, nbytes: int) -> Step: ...
 
     @abstractmethod
-    def launch(self, program: Program, launch: KernelLaunch, values: list[int]) -> None: ...
+    def add(self, target: int, source: int, nbytes: int, layout: Layout) -> list[Step]:
+        """Adds the floating-point fields of one buffer to those of another."""
+
+    @abstractmethod
+    def launch(self, program: Program, launch: KernelLaunch, arguments: Sequence[int]) -> Step: ...
+
+    @abstractmethod
+    def read(self, address: int, stream: int) -> int:
+        """The i64 there, once the stream's work is done."""
+
+    def settings(self) -> Hashable:
+        """All that a call's code depends on and its arguments do not show."""
+        return self.library.wants_determinism()
+
+    def enter(self) -> int:
+        """Makes the device current on this thread, and returns the one that was."""
+        return self.device
+
+    def leave(self, previous: int) -> None:  # noqa: B027
+        """Makes that other device current again."""
+
+    def stream(self) -> int:
+        return 0
+
+    def is_capturing(self, stream: int) -> bool:
+        """Whether work on the stream goes into a CUDA graph, and does not run yet."""
+        return False
+
+    def failure(self, problem: Exception) -> AdlirError:
+        hint = "adlir.check finds accesses out of bounds and races"
+        return AdlirError(f"CUDA reports {problem}", self.place, hint)
 
     def plan(self, program: Program, numbers: Sequence[int]) -> Plan | None:
         def ask(key: str) -> int:
             return int(self.limit(key) * (self.share if key == "memory" else 1))
 
         return program.plan(numbers, self.device, ask)
-
-    def run(
-        self, program: Program, numbers: Sequence[int], inputs: Sequence[int], shapes: Shapes
-    ) -> dict[str, Array]:
-        """`inputs` is like `numbers`, but has the address of each buffer."""
-        while True:
-            plan = self.plan(program, numbers)
-            assert plan is not None
-            if plan.fault:
-                raise KernelFault(*plan.fault, "check the sizes that are passed, and the grid")
-            try:
-                arrays = self._attempt(program, plan, inputs, shapes)
-            except MemoryError:
-                if self.share <= _SMALLEST_SHARE:
-                    needed = sum(buffer.nbytes for buffer in plan.buffers) >> 20
-                    raise AdlirError(
-                        f"out of memory: the call needs {needed} MiB", self.place
-                    ) from None
-                self.share /= 2
-                program.forget_plans()
-                continue
-            needs = {r: int(to_numpy(arrays[r]).view(np.int64)[0]) for r in plan.reports}
-            if not any(needs.values()):
-                return {name: arrays[r] for r, name in program.outputs.items() if r in arrays}
-            for report, needed in needs.items():
-                if needed:
-                    program.grow(report, needed)
-            del arrays
-
-    def _attempt(
-        self, program: Program, plan: Plan, inputs: Sequence[int], shapes: Shapes
-    ) -> dict[int, Array]:
-        registers, arrays = [*inputs, *plan.registers[len(inputs) :]], {}
-        for kind, register, nbytes, source in plan.buffers:
-            output = shapes.get(program.outputs.get(register, ""))
-            if output is None and not nbytes:  # so that a null pointer stays null
-                registers[register] = registers[source] if kind == "clone" else 0
-                continue
-            if nbytes >= 2**62:
-                raise MemoryError
-            library, shape, dtype = output or (self.library, (nbytes,), _BYTE)
-            array = arrays[register] = library.empty(shape, dtype, self.device)
-            registers[register] = array.address
-            if kind == "zeros" and nbytes:
-                self.fill(array)
-            elif kind == "clone" and nbytes:
-                self.copy(array, registers[source])
-        for launch in plan.launches:
-            self.launch(program, launch, [registers[r] % 256**size for r, size in launch.arguments])
-        return arrays

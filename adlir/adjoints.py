@@ -1,0 +1,144 @@
+"""Checks the seeds and the `into` arrays of a call of a gradient, and says what becomes of each."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from adlir.dialects.signature import INTO, SCALAR_BYTES, SEED, Layout, Slot, is_real
+from adlir.runtime import dtypes
+from adlir.runtime.arguments import Call, Groups, Signature
+from adlir.runtime.arrays import CPU, Array, place_name
+from adlir.runtime.routine import Fresh, Operands, Work
+from adlir.runtime.runner import Runner
+
+
+class Adjoints:
+    """Builds the `work` of a call. Its seeds come first, and then `into`."""
+
+    def __init__(
+        self, signature: Signature, call: Call, runner: Runner, inputs: Sequence[Slot]
+    ) -> None:
+        self.signature = signature
+        self.call = call
+        self.runner = runner
+        self.slots = {slot.gradient: slot for slot in inputs}
+        self.results: dict[str, Fresh | Operands | None] = {
+            name: self._fresh(slot) for name, slot in self.slots.items()
+        }
+        self.sums: dict[str, Operands] = {}
+        self.work = Work(call.geometry, dict(call.values), self.results, self.sums)
+        self._seeds: dict[str, Array] = {}
+        self._into: dict[str, Array] = {}
+
+    def _fresh(self, slot: Slot) -> Fresh | None:
+        if slot.pointee:
+            array = self.call.arrays.get(slot.name)
+            return array and Fresh(array.library, array.shape, array.dtype)
+        if not slot.whole:
+            return Fresh(self.runner.library, (), dtypes.dtype_of(slot.scalar))
+        dtype = getattr(self.call.given[slot.parameter], "dtype", None)
+        members = self.signature.parameters[slot.parameter]
+        return Fresh(self.runner.library, (), dtype or dtypes.struct_dtype(members))
+
+    def take_seeds(self, seeds: Any, outputs: Sequence[Slot], same: Groups) -> None:
+        error, of = self.signature.error, tuple(slot.name for slot in outputs)
+        if not isinstance(seeds, Mapping):
+            example = ", ".join(f'"{name}": ...' for name in of)
+            raise error(f"seeds must be a dict with an array for each output: {{{example}}}")
+        for name in seeds:
+            if name not in of:
+                raise error(f"there is a seed for {name!r}, which is not in of={of}")
+            self.work.values[SEED + name] = None
+        for slot in outputs:
+            if (output := self.call.arrays.get(slot.name)) is None:
+                continue
+            what, layout = f"the seed of '{slot.name}'", slot.pointee
+            if (given := seeds.get(slot.name)) is None:
+                raise error(f"{what} is missing")
+            seed = self._array(what, slot, given, output.shape, output.dtype)
+            self.work.values[SEED + slot.name] = self._seeds[what] = seed
+            group = next((group for group in same if slot.name in group), (slot.name,))
+            terms = tuple(SEED + name for name in of if name in group)
+            assert layout is not None
+            # A gradient that starts as a copy of the seed must have zeros in its integer fields.
+            if len(terms) > 1 or not all(is_real(field.scalar) for field in layout.fields):
+                self.sums[terms[0]] = Operands(terms, layout)
+
+    def take_into(self, into: Any) -> tuple[str, ...]:
+        """Returns the names to whose arrays a kernel may add: one for each array."""
+        error = self.signature.error
+        if not isinstance(into, Mapping):
+            raise error(f"into must be a dict of arrays by name, not {type(into).__name__}")
+        for name, given in into.items():
+            if name not in self.slots:
+                raise error(f"into has {name!r}, which is not in wrt={tuple(self.slots)}")
+            self.work.values[INTO + name] = None
+            if given is None:
+                continue
+            what, fresh, slot = f"into[{name!r}]", self.results[name], self._buffer(name)
+            if not isinstance(fresh, Fresh):
+                raise error(f"{what} is an array, and '{name}' is null")
+            array = self._array(what, slot, given, fresh.shape, fresh.dtype)
+            if not array.is_mutable:
+                raise error(f"{what} is read-only")
+            others = {f"'{other}'": a for other, a in self.call.arrays.items()} | self._seeds
+            others |= {
+                f"into[{other!r}]": a
+                for other, a in self._into.items()
+                if (a.address, a.nbytes, a.dtype) != (array.address, array.nbytes, array.dtype)
+            }
+            self._require_apart(what, array, others, "pass an array of its own")
+            assert slot.pointee is not None
+            self.work.values[INTO + name] = self._into[name] = array
+            self.results[name] = Operands((INTO + name,), slot.pointee)
+        firsts: dict[int, str] = {}
+        for name in filter(self._into.__contains__, self.slots):
+            firsts.setdefault(self._into[name].address, name)
+        return tuple(firsts.values())
+
+    def let_write(self, written: Collection[str]) -> None:
+        """For a gradient that leaves the kernel's results in its arguments."""
+        arrays = {name: array for name, array in self.call.arrays.items() if name in written}
+        for name, array in arrays.items():
+            if not array.is_mutable:
+                raise self.signature.error(f"'{name}' is read-only, and primal=True writes it")
+            hint = "primal=True writes there: pass a copy as the seed"
+            self._require_apart(f"'{name}'", array, self._seeds, hint)
+        self.work.written = tuple(arrays)
+
+    def _buffer(self, name: str) -> Slot:
+        """A pointer to a gradient of this name."""
+        if (slot := self.slots[name]).pointee:
+            return slot
+        members = (s for s in self.signature.parameters[slot.parameter] if not s.pointee)
+        size = slot.whole or SCALAR_BYTES[slot.scalar]
+        layout = Layout.from_scalars(size, ((s.offset, s.scalar) for s in members))
+        return Slot(name, "ptr", layout, _alignment(layout))
+
+    def _array(
+        self, what: str, slot: Slot, given: Any, shape: tuple[int, ...], dtype: dtypes.DType
+    ) -> Array:
+        assert slot.pointee is not None
+        array = self.signature.array(what, slot, given, self.call.first, _alignment(slot.pointee))
+        if array.shape != shape or array.dtype.itemsize != dtype.itemsize:
+            found, wanted = f"{array.dtype}{list(array.shape)}", f"{dtype}{list(shape)}"
+            raise self.signature.error(f"{what} is {found}, and '{slot.name}' is {wanted}")
+        if array.device != self.runner.device:
+            where = (
+                f"{place_name(array.device)}, and a call with no arrays runs on {place_name(CPU)}"
+            )
+            raise self.signature.error(f"{what} is on {where}")
+        return array
+
+    def _require_apart(
+        self, what: str, array: Array, others: Mapping[str, Array], hint: str
+    ) -> None:
+        for other, a in others.items():
+            end = min(a.address + a.nbytes, array.address + array.nbytes)
+            if max(a.address, array.address) < end:
+                raise self.signature.error(f"{what} overlaps {other}", hint)
+
+
+def _alignment(layout: Layout) -> int:
+    return max(SCALAR_BYTES[field.scalar] for field in layout.fields)

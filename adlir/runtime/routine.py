@@ -1,0 +1,250 @@
+"""Carries out a plan: once to begin with, and again for any call that differs only in its words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from adlir.dialects.signature import GEOMETRY, Layout
+from adlir.errors import AdlirError
+from adlir.runtime.arrays import Allocator, Array, Library
+from adlir.runtime.dtypes import DType
+from adlir.runtime.program import Plan, Program
+from adlir.runtime.runner import KernelFault, Runner, Step
+
+WORD = 2**64
+_SMALLEST_SHARE = 1 / 64
+_SMALL = 2**20
+"""Temporaries up to this many bytes share an allocation."""
+_ALIGNMENT = 256
+
+
+class Fresh(NamedTuple):
+    """A result that is a new array."""
+
+    library: Library
+    shape: tuple[int, ...]
+    dtype: DType
+
+
+class Operands(NamedTuple):
+    """Some arrays among a call's values, whose floating-point fields take part in a sum."""
+
+    names: tuple[str, ...]
+    layout: Layout
+
+
+@dataclass
+class Work:
+    """A call that has passed its checks."""
+
+    geometry: tuple[int, ...]
+    values: dict[str, Array | int | None]
+    """Its inputs by name, in the order of its words."""
+    results: Mapping[str, Fresh | Operands | None] = field(default_factory=dict)
+    """For each gradient: a new array, the array to add it to, or None if the pointer is null."""
+    sums: Mapping[str, Operands] = field(default_factory=dict)
+    """The inputs for which the program gets a sum of values."""
+    written: tuple[str, ...] = ()
+    """The arguments that the program changes, and that a run which fails must put back."""
+
+    def number(self, name: str) -> int:
+        """An integer's value, or an array's size."""
+        value = self.values.get(name)
+        return value.nbytes if isinstance(value, Array) else value or 0
+
+    def numbers(self, program: Program) -> list[int]:
+        return [*self.geometry, *map(self.number, program.inputs[len(GEOMETRY) :])]
+
+    def words(self) -> list[int]:
+        values = self.values.values()
+        return [v.address if isinstance(v, Array) else (v or 0) % WORD for v in values]
+
+
+class Routine:
+    """The allocations and steps of a plan. It holds no array, and threads may share it.
+
+    Its words are those of the call, then the program's registers, then its own temporaries.
+    """
+
+    def __init__(self, runner: Runner, program: Program, plan: Plan, work: Work) -> None:
+        self.runner = runner
+        self.program = program
+        self._first = len(work.values)
+        self._tail = [*work.geometry, *(n % WORD for n in plan.registers[len(GEOMETRY) :])]
+        self._results = dict.fromkeys(work.results)
+        self._outputs: list[tuple[str, int, Allocator]] = []
+        self._exports: list[tuple[str, Library]] = []
+        self._temporaries: dict[int, int] = {}
+        self._zeroed: list[tuple[int, int]] = []
+        self._steps: list[Step] = []
+        self._undo: list[Step] = []
+        self._commit: list[Step] = []
+        """The additions to the caller's arrays, which wait until the run is known to be good."""
+        self._given = {name: k for k, name in enumerate(work.values)}
+        self._at = [self._first + register for register in range(len(self._tail))]
+        """The position of each register among the words."""
+        self._take_inputs(work)
+        if plan.reports or runner.finds_faults:
+            self._back_up(work)
+        self._make_buffers(plan, work)
+        self._steps[:0] = runner.fill(self._zeroed)
+        for launch in plan.launches:
+            positions = [self._at[register] for register in launch.arguments]
+            self._steps.append(runner.launch(program, launch, positions))
+        self._reports = [(register, self._at[register]) for register in plan.reports]
+        self._scratch = list(self._allocations())
+
+    def _temporary(self, nbytes: int) -> int:
+        self._tail.append(0)
+        self._temporaries[position := self._first + len(self._tail) - 1] = nbytes
+        return position
+
+    def _take_inputs(self, work: Work) -> None:
+        for register, name in list(enumerate(self.program.inputs))[len(GEOMETRY) :]:
+            self._tail[register] = 0
+            if work.values.get(name) is not None:
+                self._at[register] = self._given[name]
+            if name in work.sums and (nbytes := work.number(name)):
+                total = self._at[register] = self._temporary(nbytes)
+                self._zeroed.append((total, nbytes))
+                terms, layout = work.sums[name]
+                for term in terms:
+                    self._steps += self.runner.add(total, self._given[term], nbytes, layout)
+
+    def _back_up(self, work: Work) -> None:
+        """For a run that may stop short, or have to be repeated."""
+        inputs = self.program.inputs
+        added = [inputs[register] for register in self.program.outputs if register < len(inputs)]
+        for name in (*work.written, *added):
+            if nbytes := work.number(name):
+                copy, array = self._temporary(nbytes), self._given[name]
+                self._steps.append(self.runner.copy(copy, array, nbytes))
+                self._undo.append(self.runner.copy(array, copy, nbytes))
+
+    def _make_buffers(self, plan: Plan, work: Work) -> None:
+        runner = self.runner
+        for kind, register, nbytes, source in plan.buffers:
+            if nbytes >= 2**62:
+                raise MemoryError
+            name, position = self.program.outputs.get(register, ""), self._at[register]
+            result = work.results.get(name)
+            if isinstance(result, Fresh):
+                library, shape, dtype = result
+                allocate = library.allocator(shape, dtype, runner.device)
+                self._outputs.append((name, position, allocate))
+                self._exports += [(name, library)] if library.is_foreign else []
+            elif nbytes:
+                self._temporaries[position] = nbytes
+                if result:
+                    target = self._given[result.names[0]]
+                    self._commit += runner.add(target, position, nbytes, result.layout)
+            elif kind == "clone":  # so that a null pointer stays null, and no other becomes so
+                self._at[register] = self._at[source]
+            if kind == "zeros" and nbytes:
+                self._zeroed.append((position, nbytes))
+            elif kind == "clone" and nbytes:
+                self._steps.append(runner.copy(position, self._at[source], nbytes))
+
+    def _allocations(self) -> Iterator[tuple[Allocator, list[tuple[int, int]]]]:
+        """Each with the positions of the temporaries that it holds, and their offsets."""
+        library, device = self.runner.library, self.runner.device
+        shared, end = [], 0
+        for position, nbytes in self._temporaries.items():
+            if nbytes > _SMALL:
+                yield library.scratch(nbytes, device), [(position, 0)]
+            else:
+                shared.append((position, end))
+                end += nbytes + -nbytes % _ALIGNMENT
+        if shared:
+            yield library.scratch(end, device), shared
+
+    def run(self, words: list[int]) -> dict[str, Any] | None:
+        """The new arrays by name, or None if a tape was too short. Extends `words`.
+
+        After None or MemoryError, the caller's arrays are as they were.
+        """
+        runner = self.runner
+        previous = runner.device
+        try:
+            previous = runner.enter()
+            stream, results, memory = runner.stream(), self._results.copy(), []
+            is_captured = bool(self._scratch) and runner.is_capturing(stream)
+            if is_captured and self._reports:
+                cause = (
+                    "a CUDA graph cannot capture this gradient: its tape's length depends on data"
+                )
+                raise AdlirError(cause, runner.place, "back.explain shows which loop that is")
+            words += self._tail
+            for name, position, allocate in self._outputs:
+                results[name], words[position] = allocate()
+            for allocate, parts in self._scratch:
+                owner, address = allocate()
+                memory.append(owner)
+                for position, offset in parts:
+                    words[position] = address + offset
+            if is_captured and not runner.library.serves_graphs:
+                self.program.captured += memory
+            if not self._attempt(words, stream):
+                return None
+            for name, library in self._exports:
+                results[name] = library.export(results[name])
+            return results
+        except runner.errors as problem:
+            raise runner.failure(problem) from None
+        finally:
+            if previous != runner.device:
+                runner.leave(previous)
+
+    def _attempt(self, words: list[int], stream: int) -> bool:
+        try:
+            for step in self._steps:
+                step(words, stream)
+        except KernelFault:
+            for step in self._undo:
+                step(words, stream)
+            raise
+        is_complete = True
+        for register, position in self._reports:
+            if needed := self.runner.read(words[position], stream):
+                self.program.grow(register, needed)
+                is_complete = False
+        for step in self._commit if is_complete else self._undo:
+            step(words, stream)
+        return is_complete
+
+
+@contextmanager
+def on_device(runner: Runner) -> Iterator[None]:
+    previous = runner.device
+    try:
+        previous = runner.enter()
+        yield
+    except runner.errors as problem:
+        raise runner.failure(problem) from None
+    finally:
+        if previous != runner.device:
+            runner.leave(previous)
+
+
+def perform(runner: Runner, program: Program, work: Work) -> tuple[dict[str, Any], Routine]:
+    """Runs until the tapes are long enough, and fit. Gives the results, and what made them."""
+    while True:
+        plan = runner.plan(program, work.numbers(program))
+        assert plan is not None
+        if plan.fault:
+            raise KernelFault(*plan.fault, "check the sizes that are passed, and the grid")
+        try:
+            with on_device(runner):
+                routine = Routine(runner, program, plan, work)
+            if (results := routine.run(work.words())) is not None:
+                return results, routine
+        except MemoryError:
+            if runner.share <= _SMALLEST_SHARE:
+                needed = sum(buffer.nbytes for buffer in plan.buffers) >> 20
+                cause = f"out of memory: the call needs {needed} MiB"
+                raise AdlirError(cause, runner.place) from None
+            runner.share /= 2
+            program.forget_plans()
