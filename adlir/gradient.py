@@ -23,7 +23,7 @@ from adlir.runtime.program import Program
 from adlir.runtime.routine import Work, perform
 from adlir.runtime.runner import Runner
 from adlir.runtime.shortcuts import Shortcuts
-from adlir.tuning import Tuner, without
+from adlir.tuning import Choice, Tuner
 from adlir.variants import quoting
 
 Arrays = Mapping[str, Any]
@@ -41,7 +41,7 @@ class Gradient:
         self._inputs = select(entry.signature.slots, derivative.wrt, entry.place)
         self._outputs = select(entry.signature.slots, derivative.of, entry.place, are_outputs=True)
         self._changing = entry.signature.written | set(derivative.of)
-        self._shortcuts = Shortcuts(entry.signature)
+        self._shortcuts = Shortcuts(entry.signature, entry.quote)
         self._tuner = Tuner(entry) if tune else None
 
     @property
@@ -108,11 +108,10 @@ class Gradient:
         primal: bool = False,
     ) -> str:
         """For each source line, what became of its atomics and its tape in this call, and why."""
-        program, left_out = self._inspect((grid, block, args, shared_mem), into, primal, NO_CODE)
+        program, choice = self._inspect((grid, block, args, shared_mem), into, primal, NO_CODE)
         remarks = program.data["remarks"]
-        if left_out is not None:
-            outcome = f"without {' and '.join(left_out)}" if left_out else "with every pass"
-            remarks = [[*self._entry.place[:2], "tune", f"it is fastest {outcome}"], *remarks]
+        if choice is not None:
+            remarks = [[*self._entry.place[:2], "tune", f"it is fastest {choice}"], *remarks]
         return report.explain(remarks, self._entry.source)
 
     def _run(
@@ -132,7 +131,7 @@ class Gradient:
             runner = entry.runner(call, check)
             job, work = self._prepare(call, runner, seeds, into, primal)
             if (tuner := self._tuner_for(job)) and isinstance(runner, CudaRunner):
-                job = without(job, tuner.winner(job, work, runner))
+                job, runner = tuner.winner(job, work, runner).apply(job, runner)
             grads, routine = perform(runner, entry.program(job, work, runner), work)
         if not check and (extras := _extras(seeds, into, primal)):
             changing = self._changing | {INTO + name for name in into or ()}
@@ -141,18 +140,18 @@ class Gradient:
 
     def _inspect(
         self, launch: tuple[Any, ...], into: Any, primal: Any, target: str | None
-    ) -> tuple[Program, list[str] | None]:
-        """Also gives the passes that tuning has left out, if it has been done."""
-        entry, left_out = self._entry, None
+    ) -> tuple[Program, Choice | None]:
+        """Also gives what tuning has chosen, if it has been done."""
+        entry, choice = self._entry, None
         with quoting(entry.source):
             call = entry.signature.bind(*launch)
             runner = entry.runner(call)
             job, work = self._prepare(call, runner, _LIKE_OUTPUTS, into, primal)
             if (tuner := self._tuner_for(job)) and isinstance(runner, CudaRunner):
-                left_out = tuner.known(job, work, runner)
+                choice = tuner.known(job, work, runner)
             target = target or (DEFAULT_GPU if runner.device == CPU else runner.target)
-            job = without(job, left_out or ())._replace(target=target)
-            return entry.program(job, work, runner), left_out
+            job, runner = (choice or Choice()).apply(job._replace(target=target), runner)
+            return entry.program(job, work, runner), choice
 
     def _tuner_for(self, job: Job) -> Tuner | None:
         return None if job.derivative and job.derivative.deterministic else self._tuner
@@ -236,7 +235,7 @@ def vjp(
     `wrt` defaults to every floating-point input that the kernel reads, and `of` to every
     floating-point buffer that it writes. `disable` leaves optimising passes out, and defaults to
     the comma-separated names in ADLIR_DISABLE. With `deterministic`, a call gives the same bits
-    on every run. With `tune`, the first call on a GPU times the code with and without some passes,
+    on every run. With `tune`, the first call on a GPU times some candidates,
     and keeps the fastest. Code is generated at the first call.
     """
     if not isinstance(f, Kernel):

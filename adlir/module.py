@@ -21,7 +21,7 @@ class Kernel:
 
     def __init__(self, entry: Entry) -> None:
         self._entry = entry
-        self._shortcuts = Shortcuts(entry.signature)
+        self._shortcuts = Shortcuts(entry.signature, entry.quote)
 
     def __repr__(self) -> str:
         entry = self._entry

@@ -1,12 +1,13 @@
-"""Finds by timing which passes a gradient is faster without."""
+"""Finds by timing which passes a gradient is faster without, and how many blocks suit it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable
+from copy import copy
 from dataclasses import replace
-from math import inf
-
-import numpy as np
+from math import inf, prod
+from statistics import median
+from typing import NamedTuple
 
 from adlir import cache
 from adlir.errors import AdlirError
@@ -16,79 +17,100 @@ from adlir.runtime.arrays import Array
 from adlir.runtime.cuda import CudaRunner
 from adlir.runtime.program import Program
 from adlir.runtime.routine import Operands, Work, on_device, perform
+from adlir.runtime.runner import Runner
 from adlir.variants import Entry
 
 GAIN = 0.03
 """A smaller share of the time may be noise."""
+GRID_SCALES = (0.5, 2.0, 0.25, 4.0)
 _MIN_RUNS, _MAX_RUNS, _SECONDS = 3, 20, 0.05
 
 
-def without(job: Job, passes: Iterable[str]) -> Job:
-    assert job.derivative is not None
-    disabled = tuple(sorted({*job.derivative.disabled, *passes}))
-    return job._replace(derivative=job.derivative._replace(disabled=disabled))
+class Choice(NamedTuple):
+    left_out: tuple[str, ...] = ()
+    grid_scale: float = 1.0
+    """See `Runner.grid_scale`."""
+
+    def __str__(self) -> str:
+        passes = f"without {' and '.join(self.left_out)}" if self.left_out else "with every pass"
+        blocks = f", on {self.grid_scale:g} times the usual number of blocks"
+        return passes + (blocks if self.grid_scale != 1 else "")
+
+    def apply(self, job: Job, runner: Runner) -> tuple[Job, Runner]:
+        assert job.derivative is not None
+        disabled = tuple(sorted({*job.derivative.disabled, *self.left_out}))
+        runner = copy(runner)
+        runner.grid_scale = self.grid_scale
+        return job._replace(derivative=job.derivative._replace(disabled=disabled)), runner
 
 
-def search(build: Callable[[list[str]], Program], time: Callable[[Program], float]) -> list[str]:
-    """Leaves out each tunable pass in turn, and keeps it out if that gains time."""
-    left_out: list[str] = []
-    default = build([])
-    seen, best = {default.digest}, inf
-    for name in TUNABLE_PASSES:
+def search(identify: Callable[[Choice], Hashable], time: Callable[[Choice], float]) -> Choice:
+    """Tries one change at a time, and keeps it if it gains. What is identical is timed once."""
+    winner, best = Choice(), inf
+    seen = {identify(winner)}
+    for change in (*TUNABLE_PASSES, *GRID_SCALES):
+        if isinstance(change, str):
+            rival = winner._replace(left_out=(*winner.left_out, change))
+        else:
+            rival = winner._replace(grid_scale=change)
         try:
-            program = build([*left_out, name])
-            if program.digest in seen:
+            if (identity := identify(rival)) in seen:
                 continue
-            seen.add(program.digest)
-            best = time(default) if best == inf else best
-            seconds = time(program)
+            seen.add(identity)
+            # The winner runs again after its rival, or a GPU that warms up would favour the rival.
+            if (seconds := time(rival)) < best * (1 - GAIN):
+                best = min(best, time(winner))
         except AdlirError:
             continue
         if seconds < best * (1 - GAIN):
-            left_out, best = [*left_out, name], seconds
-    return left_out
+            winner, best = rival, seconds
+    return winner
 
 
 class Tuner:
-    """Keeps a winner for each variant of a gradient and each model of GPU."""
+    """Keeps a winner for each variant of a gradient, class of size and model of GPU."""
 
     def __init__(self, entry: Entry) -> None:
         self.entry = entry
-        self._winners: dict[str, list[str]] = {}
+        self._winners: dict[str, Choice] = {}
 
-    def known(self, job: Job, work: Work, runner: CudaRunner) -> list[str] | None:
-        """The passes to leave out, if this variant has been tuned."""
+    def known(self, job: Job, work: Work, runner: CudaRunner) -> Choice | None:
         key = self._key(job, work, runner)
-        if key not in self._winners and (stored := cache.get(key)) is not None:
-            self._winners[key] = stored
+        if key not in self._winners and (stored := cache.get(key)):
+            self._winners[key] = Choice(tuple(stored[0]), stored[1])
         return self._winners.get(key)
 
-    def winner(self, job: Job, work: Work, runner: CudaRunner) -> list[str]:
+    def winner(self, job: Job, work: Work, runner: CudaRunner) -> Choice:
         if (found := self.known(job, work, runner)) is not None:
             return found
+        key = self._key(job, work, runner)
         with on_device(runner):
             if runner.is_capturing(runner.stream()):
                 cause = "tune=True cannot time a gradient while a CUDA graph captures it"
                 raise AdlirError(cause, runner.place, "call it once before the capture")
             try:
-                found = search(
-                    lambda passes: self.entry.program(without(job, passes), work, runner),
-                    _Rehearsal(work, runner).time,
-                )
+                rehearsal = _Rehearsal(self.entry, job, work, runner)
+                found = search(rehearsal.identify, rehearsal.time)
             except MemoryError:  # for the copies; the call itself may well fit
-                return self._winners.setdefault(self._key(job, work, runner), [])
-        cache.put(key := self._key(job, work, runner), found)
+                return self._winners.setdefault(key, Choice())
+        cache.put(key, found)
         return self._winners.setdefault(key, found)
 
     def _key(self, job: Job, work: Work, runner: CudaRunner) -> str:
+        """Sizes count by powers of 16, so that a small trial does not decide for a large run."""
         variant = self.entry.program(job, work, runner).digest
-        return cache.digest(["tuned", self.entry.identity, job, variant, runner.model])
+        arrays = (value for value in work.values.values() if isinstance(value, Array))
+        size = prod(work.geometry[:6]) + sum(array.nbytes for array in arrays)
+        facts = [self.entry.identity, job, variant, size.bit_length() // 4, runner.model]
+        return cache.digest(["tuned", *facts])
 
 
 class _Rehearsal:
     """A call on copies of the arrays that it would change."""
 
-    def __init__(self, work: Work, runner: CudaRunner) -> None:
+    def __init__(self, entry: Entry, job: Job, work: Work, runner: CudaRunner) -> None:
+        self.entry = entry
+        self.job = job
         self.runner = runner
         added = (r.names[0] for r in work.results.values() if isinstance(r, Operands))
         self.copies: dict[int, Array] = {}
@@ -99,19 +121,29 @@ class _Rehearsal:
                 owner, start = runner.library.scratch(shift + array.nbytes, runner.device)()
                 self.copies[array.address] = array._replace(owner=owner, address=start + shift)
         for name, value in work.values.items():
-            if isinstance(value, Array):
+            if isinstance(value, Array) and value.nbytes:
                 values[name] = self.copies.get(value.address, value)
         self.work = replace(work, values=values)
 
-    def reset(self) -> None:
-        for source, copy in self.copies.items():
-            self.runner.copy(0, 1, copy.nbytes)([copy.address, source], self.runner.stream())
+    def identify(self, choice: Choice) -> Hashable:
+        runner, program = self._build(choice)
+        plan = runner.plan(program, self.work.numbers(program))
+        assert plan is not None
+        return program.digest, *(launch.geometry for launch in plan.launches)
 
-    def time(self, program: Program) -> float:
-        self.reset()
-        routine = perform(self.runner, program, self.work)[1]
+    def time(self, choice: Choice) -> float:
+        self._reset()
+        routine = perform(*self._build(choice), self.work)[1]
         times: list[float] = []
         while len(times) < (_MAX_RUNS if sum(times) < _SECONDS else _MIN_RUNS):
-            self.reset()
+            self._reset()
             times.append(self.runner.time(lambda: routine.run(self.work.words())))
-        return float(np.median(times))
+        return median(times)
+
+    def _build(self, choice: Choice) -> tuple[Runner, Program]:
+        job, runner = choice.apply(self.job, self.runner)
+        return runner, self.entry.program(job, self.work, runner)
+
+    def _reset(self) -> None:
+        for source, array in self.copies.items():
+            self.runner.copy(0, 1, array.nbytes)([array.address, source], self.runner.stream())

@@ -101,6 +101,9 @@ class Entry:
         with _compiler(self.source, self.place) as compiler:
             yield compiler, self._imported(compiler)
 
+    def quote(self, refusal: AdlirError) -> None:
+        refusal.quote(self.source.name, self.source.text)
+
     def default_names(self) -> list[list[str]]:
         def find() -> Any:
             with self.compiling() as (compiler, module):

@@ -1,13 +1,11 @@
-"""The host's time for a warm call on a GPU, and for a start from the disk cache.
+"""The host's time for a warm call on a GPU, with the arrays of each library.
 
 python call_time.py [kernel ...]
 """
 
-import subprocess
 import sys
 from collections.abc import Callable
 from importlib.util import find_spec
-from pathlib import Path
 from statistics import median
 from time import perf_counter
 from typing import Any
@@ -19,17 +17,6 @@ import adlir
 
 BATCH = 20
 """Few enough calls that the driver's queue never fills."""
-
-START = """
-import sys, time, cupy, workloads
-w = workloads.make(sys.argv[1], cupy, small=True)
-cupy.cuda.runtime.deviceSynchronize()
-start = time.perf_counter()
-import adlir
-adlir.vjp(adlir.load(w.source)[w.name], w.wrt, w.of)(w.grid, w.block, w.arguments, seeds=w.seeds)
-cupy.cuda.runtime.deviceSynchronize()
-print(time.perf_counter() - start)
-"""
 
 
 def microseconds(call: Callable[[], Any]) -> float:
@@ -64,12 +51,10 @@ def main() -> None:
 
         libraries["torch"] = torch.from_dlpack
     columns = [f"{lib} {call}" for lib in libraries for call in ("back", "into", "forward")]
-    print(f"{'microseconds':<14}" + "".join(f"{c:>14}" for c in (*columns, "start, s")))
+    print(f"{'microseconds':<14}" + "".join(f"{c:>14}" for c in columns))
     for name in sys.argv[1:] or sorted(path.stem for path in KERNELS.glob("*.cu")):
         times = [time for convert in libraries.values() for time in warm_calls(name, convert)]
-        command = [sys.executable, "-c", START, name]
-        start = float(subprocess.check_output(command, cwd=Path(__file__).parent))
-        print(f"{name:<14}" + "".join(f"{time:14.1f}" for time in times) + f"{start:14.3f}")
+        print(f"{name:<14}" + "".join(f"{time:14.1f}" for time in times))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -59,7 +59,7 @@ class Program:
         """For each device, the code as its runner has loaded it."""
         self.captured: list[Any] = []
         """Temporaries whose addresses are in a CUDA graph, and which no pool may hand out again."""
-        self._plans: dict[tuple[int, ...], Plan | None] = {}
+        self._plans: dict[Hashable, Plan | None] = {}
         used = {
             register
             for name, _, operands, _ in data["steps"]
@@ -74,8 +74,13 @@ class Program:
         """The same for programs that do the same."""
         return cache.digest([self.data["code"], self.data["steps"]])
 
-    def plan(self, numbers: Sequence[int], device: int, ask: Callable[[str], int]) -> Plan | None:
-        """None if the call breaks an assumption. For a buffer, `numbers` has its size."""
+    def plan(
+        self, numbers: Sequence[int], device: Hashable, ask: Callable[[str], int]
+    ) -> Plan | None:
+        """None if the call breaks an assumption. For a buffer, `numbers` has its size.
+
+        `device` stands for the answers of `ask`.
+        """
         key = (device, *(numbers[register] for register in self._relevant))
         try:
             return self._plans[key]

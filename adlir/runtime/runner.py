@@ -35,6 +35,8 @@ class Runner(ABC):
         self.place = place
         self.share = 1.0
         """Of the usual memory for tapes. It shrinks when an allocation fails."""
+        self.grid_scale = 1.0
+        """A factor on the threads that the device is said to hold, and so on a gradient's grid."""
 
     @property
     @abstractmethod
@@ -92,6 +94,6 @@ class Runner(ABC):
 
     def plan(self, program: Program, numbers: Sequence[int]) -> Plan | None:
         def ask(key: str) -> int:
-            return int(self.limit(key) * (self.share if key == "memory" else 1))
+            return int(self.limit(key) * (self.share if key == "memory" else self.grid_scale))
 
-        return program.plan(numbers, self.device, ask)
+        return program.plan(numbers, (self.device, self.grid_scale), ask)

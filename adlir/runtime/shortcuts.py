@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adlir.dialects.signature import SCALAR_BYTES, Slot
+from adlir.errors import AdlirError
 from adlir.runtime.arguments import Signature
 from adlir.runtime.arrays import GLANCES, Array
 from adlir.runtime.routine import WORD, Routine, Work
@@ -39,7 +40,8 @@ class Shortcuts:
     the arguments among its words, and `options` all else that tells it from other calls.
     """
 
-    def __init__(self, signature: Signature) -> None:
+    def __init__(self, signature: Signature, quote: Callable[[AdlirError], None]) -> None:
+        self._quote = quote
         self._signature = signature
         slots = list(enumerate(signature.slots))
         self._is_plain = not any(slot.whole or slot.axis >= 0 for _, slot in slots)
@@ -63,6 +65,9 @@ class Shortcuts:
             return routine.run(words)
         except MemoryError:
             return None
+        except AdlirError as refusal:
+            self._quote(refusal)
+            raise
 
     def learn(
         self, call: Sequence[Any], work: Work, routine: Routine, changing: Collection[str]

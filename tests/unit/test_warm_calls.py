@@ -94,6 +94,14 @@ def test_checks_keep_their_effect(device, cause):
         call(**right | WRONG[cause](right["x"]))
 
 
+def test_a_fault_quotes_its_line(long_calls):
+    f, x = kernel_of("double* x, const int* at", "x[at[i]] = 1;"), np.zeros(1)
+    f(1, 1, (x, np.array([0], "i4")))
+    with pytest.raises(adlir.AdlirError, match=r"out of bounds\n +4 \| x\[at"):
+        f(1, 1, (x, np.array([1], "i4")))
+    assert len(long_calls) == 1
+
+
 def test_the_checking_mode_can_be_turned_on_later(monkeypatch):
     f, x = kernel_of("double* x", "x[0] = i;"), np.zeros(1)
     monkeypatch.setenv("ADLIR_CHECK", "0")
