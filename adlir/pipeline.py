@@ -9,10 +9,17 @@ from adlir.errors import AdlirError
 from adlir.job import Derivative, Job
 
 OPTIONAL_PASSES = (
-    *("scalarize", "activity-analysis", "to-be-recorded"),
-    *("atomic-to-plain", "scatter-to-gather", "reduce-atomics", "coarsen", "hoist-guards"),
+    *("scalarize", "activity-analysis", "to-be-recorded", "atomic-to-plain", "fuse-sweeps"),
+    *("unroll", "scatter-to-gather", "reduce-atomics", "coarsen", "tabulate", "hoist-guards"),
 )
-TUNABLE_PASSES = ("scatter-to-gather", "coarsen", "hoist-guards")
+TUNABLE_PASSES = (
+    "fuse-sweeps",
+    "unroll",
+    "scatter-to-gather",
+    "coarsen",
+    "tabulate",
+    "hoist-guards",
+)
 """Those that a cost model decides on, so that a gradient may be faster without one."""
 
 Steps = dict[str, dict[str, Any]]
@@ -47,9 +54,12 @@ def _differentiation(derivative: Derivative) -> Steps:
         "reverse-diff": names | {name: given for name, given in results.items() if given},
         "to-be-recorded": {},
         "atomic-to-plain": {},
+        "fuse-sweeps": {},
+        "unroll": {},
         "scatter-to-gather": {},
         "reduce-atomics": {"deterministic": derivative.deterministic},
         "coarsen": {},
+        "tabulate": {},
         "hoist-guards": {},
         **({"fix-order": {}} if derivative.deterministic else {}),
         "lower-tape": {},

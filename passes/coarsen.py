@@ -14,7 +14,7 @@ from adlir.passes.analysis.indices.ranges import no_wrap_conditions
 from adlir.passes.analysis.memory import Memory, space_of
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import INDEX, Builder, Renaming, Values
-from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.launch import POOLED, KernelPass, Launch, remark
 from adlir.passes.support.regions import (
     ROLLED,
     arms,
@@ -99,7 +99,9 @@ class _Coarsener:
     def classify(self, op: Operation, memory: Memory, forms: Forms) -> list[str]:
         """Notes whether `op` is to be vectorised, and returns the conditions for that."""
         spaces = {space_of(root) for root in memory.targets(op.operands[0])}
-        if spaces == {"table"} or (spaces == {"local"} and type(op) is ad.AccumulateOp):
+        owners = (root.owner for root in memory.targets(op.operands[0]))
+        is_pooled = all(isinstance(o, Operation) and POOLED in o.attributes for o in owners)
+        if spaces == {"table"} or (spaces == {"local"} and is_pooled):
             return []
         base, offset = forms.address(op.operands[0])
         if (

@@ -9,11 +9,11 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation
 
-from adlir.dialects import ad, mem
+from adlir.dialects import ad, mem, simt
 from adlir.passes.support.builder import Builder, Values
 from adlir.passes.support.launch import KernelPass, Launch, remark
-from adlir.passes.support.regions import ROLLED, erase
-from adlir.passes.support.values import is_float, is_pure, walk
+from adlir.passes.support.regions import ROLLED, Loop, erase
+from adlir.passes.support.values import constant, contains, is_float, is_pure, walk
 
 NAME = "hoist-guards"
 _HARMLESS = (mem.LoadOp, ad.RestoreOp, scf.IfOp, scf.YieldOp)
@@ -39,13 +39,19 @@ class HoistGuardsPass(KernelPass):
             if (
                 is_guarded
                 and any(is_float(kind) for kind in op.result_types)
-                and all(map(_is_repeatable, inner))
+                and all(_is_repeatable(o) or _is_whole_shuffle(o, op) for o in inner)
             ):
                 _speculate(op)
 
 
 def _is_repeatable(op: Operation) -> bool:
     return is_pure(op) or (type(op) in _HARMLESS and "volatile" not in op.properties)
+
+
+def _is_whole_shuffle(op: Operation, loop: Operation) -> bool:
+    """Whether `op` shows that the whole warp runs `loop`, and so can agree to run it again."""
+    is_reached = op.parent_op() is loop and bool(Loop(loop).trips)
+    return type(op) is simt.ShuffleOp and constant(op.operands[0]) == -1 and is_reached
 
 
 def _speculate(loop: Operation) -> None:
@@ -62,5 +68,7 @@ def _speculate(loop: Operation) -> None:
         if type(op) is ad.UnlessZeroOp:
             erase(op, op.operands[1])
     is_spoilt = reduce(b.or_, (b.compare("uno", v, v) for v in quick if is_float(v.type)))
+    if contains(loop, simt.ShuffleOp):
+        is_spoilt = b.compare("ne", b.ballot(-1, is_spoilt), 0)
     remark(loop, NAME, "unused infinities are looked for once, after this loop")
     erase(loop, *b.branch(is_spoilt, carefully, lambda _: quick))

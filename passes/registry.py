@@ -11,6 +11,7 @@ from adlir.passes.emit.cpu import LowerSimtPass
 from adlir.passes.emit.nvvm import EmitNvvmPass
 from adlir.passes.fix_order import FixOrderPass
 from adlir.passes.fix_rounding import FixRoundingPass
+from adlir.passes.fuse_sweeps import FuseSweepsPass
 from adlir.passes.hoist_guards import HoistGuardsPass
 from adlir.passes.import_upstream import ImportUpstreamPass
 from adlir.passes.lower_tape import LowerTapePass
@@ -20,7 +21,9 @@ from adlir.passes.scalarize import ScalarizePass
 from adlir.passes.scatter_to_gather import ScatterToGatherPass
 from adlir.passes.simplify import SimplifyPass
 from adlir.passes.specialize import SpecializePass
+from adlir.passes.tabulate import TabulatePass
 from adlir.passes.to_be_recorded import ToBeRecordedPass
+from adlir.passes.unroll import UnrollPass
 
 _ALL: tuple[type[ModulePass], ...] = (
     ImportUpstreamPass,
@@ -34,9 +37,12 @@ _ALL: tuple[type[ModulePass], ...] = (
     ReverseDiffPass,
     ToBeRecordedPass,
     AtomicToPlainPass,
+    FuseSweepsPass,
+    UnrollPass,
     ScatterToGatherPass,
     ReduceAtomicsPass,
     CoarsenPass,
+    TabulatePass,
     HoistGuardsPass,
     FixOrderPass,
     LowerTapePass,

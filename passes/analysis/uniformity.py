@@ -11,7 +11,17 @@ from adlir.dialects import mem, simt
 from adlir.passes.analysis.memory import Memory, congruence
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop, yielded
-from adlir.passes.support.values import ID_OPS, LOOPS, axis, constant, is_pure, producer, text, walk
+from adlir.passes.support.values import (
+    ID_OPS,
+    LOOPS,
+    ancestors,
+    axis,
+    constant,
+    is_pure,
+    producer,
+    text,
+    walk,
+)
 
 
 class Level(IntEnum):
@@ -46,6 +56,20 @@ class Uniformity:
         if type(op) is scf.WhileOp:
             return self[Loop(op).condition]
         return self.of(*tuple(op.operands)[: 3 if type(op) is scf.ForOp else 1])
+
+    def is_reached_together(self, op: Operation) -> bool:
+        """Whether all lanes of a warp get to `op`, if one does."""
+        controls = (p for p in ancestors(op) if type(p) in (*LOOPS, scf.IfOp))
+        return all(self.of_control(control) <= Level.WARP for control in controls)
+
+    def is_lane(self, value: SSAValue) -> bool:
+        """Whether `value` is the thread's place in its warp."""
+        if producer(value, gpu.ThreadIdOp):
+            return self._counts_lanes(value) and (self._shape or [0])[0] == simt.WARP
+        op = producer(value, arith.RemUIOp, arith.RemSIOp, arith.AndIOp)
+        if op is None or constant(op.operands[1]) != simt.WARP - (type(op) is arith.AndIOp):
+            return False
+        return self._counts_lanes(op.operands[0], positive=type(op) is arith.RemSIOp)
 
     def _raise(self, value: SSAValue, level: Level) -> None:
         if level > self[value]:

@@ -70,7 +70,7 @@ def symbol(launch: Launch) -> str:
 
 
 def replace_by_code(module: ModuleOp, target: str, make: Callable[[Launch, Unit], Emitter]) -> None:
-    unit, found = Unit(), launches(module)
+    unit, found = Unit(walk(module)), launches(module)
     details = {
         text(k.kernel, "sym_name"): make(k, unit).emit() | {"symbol": symbol(k)} for k in found
     }
@@ -86,7 +86,9 @@ def replace_by_code(module: ModuleOp, target: str, make: Callable[[Launch, Unit]
 class Unit:
     """The text of one LLVM module."""
 
-    def __init__(self) -> None:
+    def __init__(self, ops: list[Operation]) -> None:
+        self.ops = ops
+        """Those of all its kernels."""
         self.declarations: dict[str, str] = {}
         self.lines: list[str] = []
         self.serials = count()

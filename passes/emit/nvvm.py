@@ -20,7 +20,6 @@ from adlir.passes.support.values import (
     BARRIERS,
     accessed_type,
     bits,
-    constant,
     deep_recursion,
     is_pointer,
     is_pure,
@@ -72,7 +71,7 @@ class NvvmEmitter(Emitter):
         # `noalias` would let LLVM keep a value in a register across a barrier.
         waits = (*BARRIERS, simt.WarpBarrierOp, simt.FenceOp)
         is_alone = not any(isinstance(op, waits) for op in walk(self.launch.thread_body))
-        ops = walk(body)
+        ops = self.unit.ops
         angles = [{op.operands[0] for op in ops if type(op) is k} for k in (math.SinOp, math.CosOp)]
         self.has_sine_and_cosine = not angles[0].isdisjoint(angles[1])
         self.sines: dict[tuple[SSAValue, Block | None], list[str]] = {}
@@ -118,9 +117,9 @@ class NvvmEmitter(Emitter):
 
     def unroll_count(self, loop: Loop) -> int:
         """A few iterations of a sum side by side hide the latency where warps are few."""
-        ops, trips = body_ops(loop.body), [constant(bound) for bound in loop.bounds]
-        is_sum = all(is_pure(op) or type(op) is mem.LoadOp for op in ops)
-        is_long = None not in trips and trips[1] - trips[0] > 32 * trips[2]
+        ops = body_ops(loop.body)
+        is_sum = all(is_pure(op) or type(op) in (mem.LoadOp, simt.ShuffleOp) for op in ops)
+        is_long = (loop.trips or 0) >= 32 + (len(ops) < 32)
         return super().unroll_count(loop) or UNROLL * (
             is_sum and is_long and len(ops) <= _SHORT_BODY
         )

@@ -5,7 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from adlir.passes.reduce_atomics.across_blocks import sum_across_blocks
+from adlir.passes.reduce_atomics.columns import sum_columns
 from adlir.passes.reduce_atomics.crowded import sum_crowded_buffers
+from adlir.passes.reduce_atomics.rotation import rotate_loops
 from adlir.passes.reduce_atomics.runs import spread_runs
 from adlir.passes.reduce_atomics.tiles import swap_loops_and_threads
 from adlir.passes.reduce_atomics.within_warps import sum_over_loops, sum_over_warps
@@ -30,8 +32,11 @@ class ReduceAtomicsPass(KernelPass):
     deterministic: bool = False
 
     def run(self, launch: Launch) -> None:
+        finished = rotate_loops(launch, only_dear=True, only_certain=self.deterministic)
         swap_loops_and_threads(launch)
-        finished = sum_across_blocks(launch)
+        finished |= rotate_loops(launch, only_dear=False, only_certain=self.deterministic)
+        finished |= sum_across_blocks(launch)
+        sum_columns(launch, finished)
         sum_over_loops(launch)
         if not self.deterministic:
             sum_crowded_buffers(launch, finished)

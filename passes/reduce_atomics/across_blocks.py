@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from adlir.dialects import ad
@@ -11,7 +12,7 @@ from adlir.dialects.simt import WARP
 from adlir.passes.analysis.memory import Memory, space_of
 from adlir.passes.rules.shuffle_rule import group_sum
 from adlir.passes.support.builder import Builder
-from adlir.passes.support.launch import Launch, remark
+from adlir.passes.support.launch import POOLED, Launch, remark
 from adlir.passes.support.values import ID_OPS, accessed_type, is_computable, size_of
 
 NAME = "reduce-atomics"
@@ -39,6 +40,17 @@ def add_unless_zero(b: Builder, pointer: SSAValue, total: SSAValue) -> Operation
     return addition
 
 
+def sum_in_register(launch: Launch, additions: list[Operation]) -> SSAValue:
+    """Has them add to a new local variable, which starts at zero, and returns its address."""
+    b, kind = Builder.at_start(launch.body), accessed_type(additions[0])
+    register = b.alloca("local", size_of(kind), "sum")
+    b.store(b.zero(kind), register)
+    for op in additions:
+        op.operands[0] = register
+        op.properties.pop("align", None)
+    return register
+
+
 def sum_across_blocks(launch: Launch) -> set[Operation]:
     """Returns the atomics that take the blocks' sums."""
     threads = launch.block_size
@@ -59,18 +71,16 @@ def sum_across_blocks(launch: Launch) -> set[Operation]:
     moved = sum(size_of(accessed_type(op)) for op in memory.accesses)
     if moved * threads < BYTES_AN_ATOMIC * len(sites):
         launch.limit_blocks(f"floor({WAVES} * {launch.device('threads')}, {threads})")
-    start, end = Builder.at_start(launch.body), Builder.at_end(launch.body)
+    end = Builder.at_end(launch.body)
     warps = -(-threads // WARP)
     rank = end.thread_rank()
     partials = end.alloca("shared", 8 * warps * len(sites), "partial sums")
     mine = end.offset(partials, end.div(rank, WARP), 8)
     pointers = [end.recompute(pointer, {}) for pointer, _ in sites]
     for k, ((_, kind), ops) in enumerate(sites.items()):
-        register = start.alloca("local", size_of(kind), "sum")
-        start.store(start.zero(kind), register)
-        for op in ops:
-            op.operands[0] = register
-            op.properties.pop("align", None)
+        register = sum_in_register(launch, ops)
+        assert isinstance(register.owner, Operation)
+        register.owner.attributes[POOLED] = UnitAttr()
         total = _warp_total(end, end.load(register, kind), threads)
         slot = end.offset(mine, 8 * warps * k)
         end.branch(end.compare("eq", end.lane(), 0), lambda b: b.store(total, slot).results)

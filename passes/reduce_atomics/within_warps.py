@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from xdsl.dialects import scf
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Operation, SSAValue
 
@@ -18,7 +17,6 @@ from adlir.passes.support.launch import Launch, remark
 from adlir.passes.support.regions import erase
 from adlir.passes.support.values import (
     BARRIERS,
-    LOOPS,
     accessed_type,
     ancestors,
     contains,
@@ -73,9 +71,7 @@ def sum_over_warps(launch: Launch, finished: set[Operation], only_certain: bool)
     for op, root in _atomic_additions(Memory(launch.body)):
         is_uniform = uniformity[op.operands[0]] <= Level.WARP
         if op not in finished and (is_uniform or _changes_slowly(op, forms)):
-            controls = [p for p in ancestors(op) if type(p) in (*LOOPS, scf.IfOp)]
-            is_together = all(uniformity.of_control(p) <= Level.WARP for p in controls)
-            is_certain = is_whole and is_uniform and is_together
+            is_certain = is_whole and is_uniform and uniformity.is_reached_together(op)
             if only_certain and not is_certain:
                 continue
             chosen.append((op, is_certain))

@@ -47,7 +47,7 @@ def _trim_host(launch: Launch, written: set[SSAValue]) -> None:
         launch.drop_arguments(unused)
     for argument in launch.body.args:
         passed = launch.passed_as(argument)
-        is_private_copy = not _is_visible(launch, passed) and argument not in written
+        is_private_copy = not launch.is_visible(passed) and argument not in written
         if is_private_copy and isinstance(passed.owner, host.CloneOp):
             replace(passed, passed.owner.source)
     for op in reversed(launch.function.body.block.ops):
@@ -74,7 +74,7 @@ class _Liveness:
         waits = () if CONVERGED in launch.kernel.attributes else (*BARRIERS, simt.WarpBarrierOp)
         self._is_unordered = any(type(op) in (simt.FenceOp, *waits) for op in self.order)
         self._last_read: dict[SSAValue, dict[tuple[Offsets, int], float]] = defaultdict(dict)
-        seen = {a for a in launch.body.args if _is_visible(launch, launch.passed_as(a))}
+        seen = {a for a in launch.body.args if launch.is_visible(launch.passed_as(a))}
         for op in self.order:
             if type(op) in (simt.TrapOp, simt.FenceOp) or may_wait(op):
                 self._need_op(op)
@@ -165,9 +165,3 @@ class _Liveness:
                 for use in value.uses:
                     if type(use.operation) is mem.ClearOp:
                         self._need_op(use.operation)
-
-
-def _is_visible(launch: Launch, buffer: SSAValue) -> bool:
-    """Whether the caller, or another kernel, gets to see `buffer`."""
-    is_temporary = isinstance(buffer.owner, host.Buffer)
-    return not is_temporary or any(use.operation is not launch.op for use in buffer.uses)

@@ -49,6 +49,8 @@ EXAMPLE = "adlir.example"
 """On a host function: the integer inputs, and sizes, of a call that it is to serve well."""
 CONVERGED = "adlir.converged"
 """On a kernel that has been through `converge`."""
+POOLED = "adlir.pooled"
+"""On a local variable of which only the sum over a block's threads matters."""
 REMARKS = "adlir.remarks"
 """On the module: `[file, line, pass, text]` for each thing that a pass did or could not do."""
 
@@ -77,6 +79,15 @@ def remark(op: Operation, source: str, message: str) -> None:
     entry = [place.file if place else "", place.line if place else 0, source, message]
     if entry not in remarks:
         module.attributes[REMARKS] = to_attribute([*remarks, entry])
+
+
+def withdraw(op: Operation, source: str, beginnings: tuple[str, ...]) -> None:
+    """Takes back those remarks of a pass that begin so."""
+    module = op.get_toplevel_object()
+    assert isinstance(module, ModuleOp)
+    remarks = from_attribute(module.attributes.get(REMARKS)) or []
+    if stale := [r for r in remarks if r[2] == source and r[3].startswith(beginnings)]:
+        module.attributes[REMARKS] = to_attribute([r for r in remarks if r not in stale])
 
 
 def find_launch(kernel: gpu.FuncOp) -> Launch | None:
@@ -227,10 +238,20 @@ class Launch:
             self.body.erase_arg(argument)
         self._retype(kept)
 
+    def is_visible(self, buffer: SSAValue) -> bool:
+        """Whether the caller, or another kernel, gets to see this host buffer."""
+        is_temporary = isinstance(buffer.owner, host.Buffer)
+        return not is_temporary or any(use.operation is not self.op for use in buffer.uses)
+
     def follow_with(
-        self, suffix: str, blocks: SSAValue, threads: int, arguments: Sequence[SSAValue]
+        self,
+        suffix: str,
+        blocks: SSAValue,
+        threads: int,
+        arguments: Sequence[SSAValue],
+        is_earlier: bool = False,
     ) -> Block:
-        """Launches a new kernel after this one, and returns its body."""
+        """Launches a new kernel after this one, or else before it, and returns its body."""
         unit = self.kernel.parent
         assert unit is not None
         name = f"{text(self.kernel, 'sym_name')}_{suffix}{len(unit.ops)}"
@@ -246,7 +267,7 @@ class Launch:
             dynamicSharedMemorySize=self.formula("0", i32),
         )
         kernel.location = op.location = self.kernel.location
-        Builder.after(self.op).insert(op)
+        (self.host if is_earlier else Builder.after(self.op)).insert(op)
         return kernel.body.block
 
     def add_shared(self, b: Builder, size: str, label: str) -> SSAValue:

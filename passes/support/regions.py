@@ -153,6 +153,12 @@ class Loop:
                 block.erase_arg(block.args[index + self.is_counted], safe_erase=False)
         _drop_results(self.op, indices)
 
+    @property
+    def trips(self) -> int | None:
+        """How many iterations there are, if the bounds are constants."""
+        bounds = [n for n in map(constant, self.bounds if self.is_counted else ()) if n is not None]
+        return len(range(*bounds)) if len(bounds) == 3 and bounds[2] > 0 else None
+
     def is_invariant(self, value: SSAValue) -> bool:
         return constant(value) is not None or not is_within(value, self.op)
 

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
+
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import i64
 from xdsl.ir import Block, Operation, OpResult, SSAValue
 
 from adlir.dialects import ad
 from adlir.passes.support.builder import Builder, Values
-from adlir.passes.support.regions import Loop
+from adlir.passes.support.regions import Loop, add_branch_result, arms
 from adlir.passes.support.values import LOOPS, ancestors, constant, home, number, producer
 
 
@@ -34,10 +36,57 @@ def count_iterations(loop: Loop) -> SSAValue:
 
 
 def enclosing_loops(block: Block) -> list[Operation]:
-    """Outermost first."""
+    """Those that hold one sweep alone, and so index tapes. Outermost first."""
     parent = block.parent_op()
     assert parent is not None
-    return [op for op in (parent, *ancestors(parent)) if type(op) in LOOPS][::-1]
+    loops = (op for op in (parent, *ancestors(parent)) if type(op) in LOOPS)
+    return [op for op in loops if op.attributes.keys() & {ad.FORWARD, ad.REVERSE}][::-1]
+
+
+def iteration_values(mirror: Loop) -> list[SSAValue] | None:
+    """The values in a reverse loop that say which forward iteration it is at.
+
+    None if it uses its own counter in any other way.
+    """
+    start, end, step = mirror.bounds
+
+    def is_last(value: SSAValue) -> bool:
+        if constant(end) is not None:
+            return bool(constant(value) == constant(end) - 1)
+        less = producer(value, arith.SubiOp)
+        return bool(less and less.operands[0] is end and constant(less.operands[1]) == 1)
+
+    users = [use.operation for use in mirror.body.args[0].uses]
+    is_mirrored = all(type(op) is arith.SubiOp and is_last(op.operands[0]) for op in users)
+    is_plain = (constant(start), constant(step)) == (0, 1)
+    return [op.results[0] for op in users] if is_plain and is_mirrored else None
+
+
+def recomputed_counters(forward: Loop, iterations: Values, ops: list[Operation]) -> list[SSAValue]:
+    """The results of `ops` that are `start + iteration * step`, and so the counter of `forward`."""
+    start, _, step = forward.bounds
+
+    def is_counter(value: SSAValue) -> bool:
+        for kind, other, neutral in ((arith.AddiOp, start, 0), (arith.MuliOp, step, 1)):
+            if (op := producer(value, kind)) and other in op.operands:
+                value = op.operands[op.operands[0] is other]
+            elif constant(other) != neutral:
+                return False
+        narrowing = producer(value, arith.TruncIOp)
+        return (narrowing.operands[0] if narrowing else value) in iterations
+
+    return [r for op in ops for r in op.results if r.type == start.type and is_counter(r)]
+
+
+def expose(value: SSAValue, blocks: Container[Block | None]) -> SSAValue:
+    """Passes `value` out of the branches around it, as far as one of the `blocks`."""
+    while home(value) not in blocks:
+        branch = home(value).parent_op()
+        assert branch is not None
+        zero = Builder.before(branch).zero(value.type)
+        pair = (value, zero) if home(value) is arms(branch)[0] else (zero, value)
+        value = add_branch_result(branch, *pair)
+    return value
 
 
 def saves_of(record: SSAValue) -> list[Operation]:

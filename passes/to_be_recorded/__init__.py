@@ -10,7 +10,7 @@ from xdsl.ir import Block, OpResult, SSAValue
 
 from adlir.dialects import ad, mem
 from adlir.passes.simplify import simplify
-from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.launch import KernelPass, Launch, remark, withdraw
 from adlir.passes.support.regions import erase
 from adlir.passes.support.tapes import Recorder
 from adlir.passes.support.values import (
@@ -21,6 +21,7 @@ from adlir.passes.support.values import (
     size_of,
     walk,
 )
+from adlir.passes.to_be_recorded.overwrites import drop_unread_stores
 from adlir.passes.to_be_recorded.planner import Planner, saved_value
 from adlir.passes.to_be_recorded.rereading import Rereading
 
@@ -44,6 +45,8 @@ class ToBeRecordedPass(KernelPass):
 
     def run(self, launch: Launch) -> None:
         simplify(launch)
+        if drop_unread_stores(launch):
+            simplify(launch)
         recorder, rereading = Recorder(launch.body), Rereading(launch.body)
         rereading.refill_tiles(recorder)
         restores = [op for op in walk(launch.body) if type(op) is ad.RestoreOp]
@@ -52,16 +55,18 @@ class ToBeRecordedPass(KernelPass):
             for restore in restores:
                 erase(restore, planner.fetch(saved_value(restore), restore))
             simplify(launch)
-        _report(launch.body)
+        report_tapes(launch.body)
 
 
-def _report(body: Block) -> None:
+def report_tapes(body: Block) -> None:
+    """Says what is saved, in place of what was said before."""
     ops = walk(body)
+    withdraw(ops[0], NAME, ("on tape", "this loop"))
     saved = Counter[int]()
     for op in ops:
         if type(op) is ad.SaveOp:
-            loop = loops_around(op)[0]
-            saved[number(loop, ad.FORWARD)] += size_of(op.operands[1].type)
+            loop = loops_around(op)[:1]
+            saved[number(loop[0], ad.FORWARD) if loop else 0] += size_of(op.operands[1].type)
             remark(op, NAME, f"on tape: {_why_saved(op.operands[1])}")
     for op in ops:
         if type(op) is scf.ForOp and ad.REVERSE in op.attributes:

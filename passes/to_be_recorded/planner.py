@@ -12,8 +12,8 @@ from xdsl.ir import Block, Operation, OpResult, SSAValue
 from adlir.dialects import ad
 from adlir.passes.analysis.min_cut import min_cut
 from adlir.passes.support.builder import Builder, Renaming, Values
-from adlir.passes.support.regions import Loop, add_branch_result, arms, yielded
-from adlir.passes.support.tapes import Recorder, enclosing_loops, saves_of
+from adlir.passes.support.regions import Loop, yielded
+from adlir.passes.support.tapes import Recorder, enclosing_loops, expose, saves_of
 from adlir.passes.support.values import (
     LOOPS,
     ancestors,
@@ -112,19 +112,9 @@ class Planner:
             elif iterations:
                 found = self.recorder.record(value, b, iterations)
             else:
-                found = self.expose(value)
+                found = expose(value, self.open)
             self.fetched[key] = found
         return self.fetched[key]
-
-    def expose(self, value: SSAValue) -> SSAValue:
-        """Passes `value` out of the branches around it."""
-        while not self.is_at_hand(value):
-            branch = home(value).parent_op()
-            assert branch is not None
-            zero = Builder.before(branch).zero(value.type)
-            pair = (value, zero) if home(value) is arms(branch)[0] else (zero, value)
-            value = add_branch_result(branch, *pair)
-        return value
 
     def recompute(
         self, b: Builder, value: SSAValue, renaming: Renaming, iterations: Values

@@ -47,6 +47,16 @@ __global__ void some_lanes_may_be_absent(const float* x, float* y, int n) {
 // CHECK: ad.accumulate
 __global__ void lanes_may_disagree(const float* x, float* y, int columns) { y[I] = x[I / columns]; }
 
+// CHECK-LABEL: module @the_same_addresses_in_each_block
+// CHECK-SAME: summed in registers over many blocks
+// CHECK:      simt.blocks
+// CHECK:      simt.end
+// CHECK:      ad.accumulate {{.*}} : f32
+// CROWD-LABEL: module @the_same_addresses_in_each_block
+// CROWD-NOT: over many blocks
+// CROWD:     gpu.return
+__global__ void the_same_addresses_in_each_block(const float* x, float* y) { y[I] = x[threadIdx.x]; }
+
 // CHECK-LABEL: module @an_address_for_each_lane
 // CHECK-NOT: {{simt\.|f64}}
 // CHECK:     ad.accumulate {{.*}} : f32
@@ -56,7 +66,7 @@ __global__ void lanes_may_disagree(const float* x, float* y, int columns) { y[I]
 // CROWD: ad.accumulate {{.*}} : f64
 // CROWD: arith.truncf
 // CROWD-COUNT-2: gpu.launch_func
-__global__ void an_address_for_each_lane(const float* x, float* y) { y[I] = x[threadIdx.x % 4]; }
+__global__ void an_address_for_each_lane(const float* x, float* y) { y[I] = x[I % 3]; }
 
 // CHECK-LABEL: module @doubles_are_wide_enough
 // CROWD-LABEL: module @doubles_are_wide_enough

@@ -109,7 +109,7 @@ def test_explain_gives_each_line_its_outcome():
         "const double* x, const double* table, const int* at, double* out, int n",
         """double y = x[i];
         double c = table[at[i]];
-        for (int k = 0; k < n; ++k) y = sin(y * c);
+        for (int k = 0; k < n; ++k) y = sin(y * c + table[k % 4]);
         out[i] = y;""",
     )
     args = np.ones(64), np.ones(4), np.zeros(64, np.int32), np.ones(64), 9

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 import pytest
@@ -127,9 +127,31 @@ CASES = {
         lambda x, w: np.sin(np.outer(x, x * w[0])).mean(1),
         {
             "to-be-recorded": "tile is filled again",
-            "reduce-atomics": "tile is gathered",
+            "reduce-atomics": "tile is summed by passing it round",
             "hoist-guards": "looked for once",
         },
+    ),
+    "forced": Case(
+        """if (i >= n) return;
+           real v = x[i];
+           for (int k = 0; k < 40; k++) v = sin(v) + cos(w[0] * k) / 8;
+           y[i] = v;""",
+        lambda x, w: reduce(lambda v, k: np.sin(v) + np.cos(w[0] * k) / 8, range(40), x),
+        {"fuse-sweeps": "carries its Jacobian", "tabulate": "comes from a table"},
+    ),
+    "row": Case(
+        """if (blockIdx.x) return;
+           real sum = 0;
+           x += blockIdx.x * n;
+           for (int c = threadIdx.x; c < n; c += 64) sum += sin(x[c]);
+           for (int c = threadIdx.x; c < n; c += 64) y[c] = sum * sum * x[c] * w[0];""",
+        lambda x, w: np.bincount(c := np.arange(len(x)) % 64, np.sin(x))[c] ** 2 * x * w[0],
+        {"unroll": "unrolled"},
+    ),
+    "column": Case(
+        "if (i < n) y[i] = x[threadIdx.x] * w[0];",
+        lambda x, w: x[np.arange(len(x)) % BLOCK] * w[0],
+        {"reduce-atomics": "summed in registers over many blocks"},
     ),
     "unused-infinite-sum": Case(
         """if (i >= n) return;

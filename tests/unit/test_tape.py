@@ -10,6 +10,13 @@ from support import assert_close, kernel_of, random
 import adlir
 
 
+@pytest.fixture(autouse=True, params=[True, False], ids=["fused", "taped"])
+def is_fused(request, monkeypatch):
+    if not request.param:
+        monkeypatch.setenv("ADLIR_DISABLE", "fuse-sweeps")
+    return request.param
+
+
 def test_long_fixed_point_loop_in_many_threads(device):
     f = kernel_of(
         "const double* x, double* out, int steps",
@@ -87,7 +94,7 @@ def test_a_tape_grows_when_a_later_call_runs_longer(device):
 
 @pytest.mark.parametrize("n", [500, 100_000])
 @pytest.mark.parametrize("is_linear", [True, False], ids=["sum", "nonlinear"])
-def test_long_inner_loop(device, is_linear, n):
+def test_long_inner_loop(device, is_fused, is_linear, n):
     f = kernel_of(
         "const double* x, double* out, int n",
         f"""double y = 1;
@@ -100,4 +107,5 @@ def test_long_inner_loop(device, is_linear, n):
     grads = device.gradient(f, 1, 4, args, "x", {"out": np.ones(4)})
     assert_close(grads["x"], 2 * n * (1 if is_linear else x ** (2 * n - 1)), 1e-9)
     explanation = adlir.vjp(f, "x", "out").explain(1, 4, tuple(args.values()))
-    assert ("on tape" in explanation) != is_linear
+    assert is_fused or ("on tape" in explanation) != is_linear
+    assert not (is_linear and "on tape" in explanation)

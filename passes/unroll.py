@@ -1,0 +1,224 @@
+"""Unrolls the loops in which a thread takes its share of a row, to keep that in registers."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+
+from xdsl.dialects import scf
+from xdsl.dialects.builtin import i1, i32, i64
+from xdsl.ir import Operation, SSAValue
+
+from adlir.dialects import ad, mem
+from adlir.passes.analysis.cost import arithmetic_cost
+from adlir.passes.analysis.indices.algebra import Digit, Form
+from adlir.passes.analysis.indices.forms import Forms
+from adlir.passes.analysis.indices.ranges import Unbounded, path_to
+from adlir.passes.analysis.memory import Memory, space_of
+from adlir.passes.simplify import simplify
+from adlir.passes.support.builder import Builder, Renaming, Values
+from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.regions import Loop, body_ops, erase, move_before
+from adlir.passes.support.slices import is_made_of, slice_of
+from adlir.passes.support.tapes import iteration_values
+from adlir.passes.support.values import (
+    accessed_type,
+    captured,
+    constant,
+    is_pure,
+    is_speculatable,
+    size_of,
+    walk,
+)
+
+NAME = "unroll"
+LENGTHS = (4, 8, 12, 16, 24, 32)
+"""A trip count is rounded up to one of these, so that few sizes need code of their own."""
+MAX_OPS = 8000
+MAX_KEPT, REGISTERS, OTHER_REGISTERS = 144, 65536, 40
+"""The registers for rows in a thread, for all of a block, and for the rest of a thread's work."""
+_PLAIN = (mem.LoadOp, mem.StoreOp, ad.AccumulateOp)
+_GUARDED_LOAD = [mem.LoadOp, scf.YieldOp, scf.YieldOp]
+
+
+@dataclass(frozen=True)
+class UnrollPass(KernelPass):
+    """Unroll loops that the launch shows to be short, where that keeps memory in registers.
+
+    Before:  for %c = %lane to %n step 32 { load %x[%c] }  ...  for (the same) { load %x[%c] }
+    After:   %x0 = if 0 < %trips { load %x[%lane] };  %x1 = ...;  and both loops use those
+
+    It pays where loops read the same row again, or add to elements that are the same in every
+    block, since `reduce-atomics` then sums those in registers. The host assumes the bound on the
+    trip count. Loads move only if nothing writes their buffer.
+    """
+
+    name = NAME
+
+    def run(self, launch: Launch) -> None:
+        if launch.block_size is None:
+            return
+        forms, memory = Forms(launch), Memory(launch.body)
+        families: dict[Hashable, list[Loop]] = defaultdict(list)
+        for op in walk(launch.body):
+            if type(op) is scf.ForOp and _is_plain(Loop(op)) and (counting := forms.counting(op)):
+                families[op.parent, counting.counter].append(Loop(op))
+        plans = [_Family(forms, memory, loops) for loops in families.values()]
+        room = min(MAX_KEPT, REGISTERS // launch.block_size - OTHER_REGISTERS)
+        chosen = []
+        for family in plans:
+            if length := family.length(room):
+                room -= length * family.registers
+                chosen.append((family, length))
+        loads = [load for family, length in chosen for load in family.unroll(length)]
+        if chosen:
+            simplify(launch)
+            _share([load for load in loads if load.parent])
+            simplify(launch)
+
+
+def _is_plain(loop: Loop) -> bool:
+    def is_allowed(op: Operation) -> bool:
+        return is_pure(op) or (type(op) in _PLAIN and "volatile" not in op.properties)
+
+    is_numbered = ad.REVERSE not in loop.op.attributes or iteration_values(loop) is not None
+    return is_numbered and all(is_made_of(op, is_allowed) for op in body_ops(loop.body))
+
+
+class _Family:
+    """Loops side by side with the same trip count."""
+
+    def __init__(self, forms: Forms, memory: Memory, loops: list[Loop]) -> None:
+        self.forms = forms
+        self.memory = memory
+        self.loops = loops
+        counting = forms.counting(loops[0].op)
+        assert counting is not None
+        self.counting = counting
+        self.sure = 0
+        """How many iterations every thread has."""
+        places: dict[Operation, Hashable] = {}
+        for op in (op for loop in loops for op in body_ops(loop.body)):
+            if isinstance(op, mem.Access) and self.is_kept(op):
+                places[op] = forms.address(op.operands[0]), size_of(accessed_type(op))
+        counts = Counter(places.values())
+        self.streams = {op for op in places if op.results}
+        """The loads of the thread's own row."""
+        kept = {places[op]: op for op in places if counts[places[op]] > 1 or not op.results}
+        self.registers = sum(-(-size_of(accessed_type(op)) // 4) for op in kept.values())
+
+    def is_kept(self, op: Operation) -> bool:
+        root, offset = self.forms.address(op.operands[0])
+        digits = _digits(offset)
+        if space_of(root) != "global" or root is not self.memory.only_root(root):
+            return False
+        if self.counting.counter not in digits or digits.isdisjoint(self.forms.threads):
+            return False
+        is_common = not offset.is_opaque and digits <= {self.counting.counter, *self.forms.threads}
+        return type(op) is ad.AccumulateOp if is_common else self.memory.is_constant(op)
+
+    def length(self, room: int) -> int:
+        """How many iterations to make, which the launch then assumes to be enough. Or zero."""
+        ops = [op for loop in self.loops for op in walk(loop.op)]
+        size = len(ops) + arithmetic_cost(ops)
+        lengths = [n for n in LENGTHS if 0 < n * self.registers <= room and n * size <= MAX_OPS]
+        if not lengths or self.counting.span.is_opaque:
+            return 0
+        launch, ranges = self.forms.launch, path_to(self.loops[0].op, self.forms).ranges
+        try:
+            for loop in self.loops:
+                counting = self.forms.counting(loop.op)
+                ranges.require_fits(counting.span.fits if counting else ())
+            trips = ranges.of(Form.of(self.counting.counter))[1] + 1
+            least = ranges.of(self.counting.span)[0]
+        except Unbounded:
+            return 0
+        if launch.decide([*ranges.conditions, f"{trips} <= {lengths[-1]}"]) is not None:
+            return 0
+        if trips.number is not None:
+            lengths = [max(trips.number - 1, 0), max(trips.number, 1)]
+        while len(lengths) > 1 and launch.fails(f"{lengths[-2]} < {trips}"):
+            lengths.pop()
+        shorter = [0, *lengths][-2]
+        launch.decide([f"{trips} <= {lengths[-1]}", *[f"{shorter} < {trips}"] * bool(shorter)])
+        if shorter and launch.decide([f"{self.counting.step * (shorter - 1)} < {least}"]) is None:
+            self.sure = shorter
+        return lengths[-1]
+
+    def unroll(self, length: int) -> list[Operation]:
+        """Returns the loads of the thread's row, or the branches that guard them."""
+        loads: list[Operation] = []
+        for loop in self.loops:
+            remark(loop.op, NAME, f"unrolled {length} times, which keeps its elements in registers")
+            b, values = Builder.before(loop.op), loop.inits
+            iterations = iteration_values(loop) if ad.REVERSE in loop.op.attributes else None
+            count = b.op(ad.TripsOp, *loop.bounds, to=i64) if iterations is None else loop.bounds[1]
+            start, _, step = loop.bounds
+            for k in range(length) if iterations is None else reversed(range(length)):
+                renaming: Renaming = dict(zip(loop.carried, values, strict=True))
+                if iterations is None:
+                    renaming[loop.body.args[0]] = b.add(start, b.mul(step, k))
+                renaming |= {value: b.const(k, value.type) for value in iterations or ()}
+                runs = (
+                    b.compare("sgt", b.resize(count, i32), k)
+                    if k >= self.sure
+                    else b.const(True, i1)
+                )
+                loads += self.iterate(b, loop, runs, renaming)
+                nexts = (renaming.get(value, value) for value in loop.nexts)
+                values = [b.select(runs, *pair) for pair in zip(nexts, values, strict=True)]
+            erase(loop.op, *values)
+        return loads
+
+    def iterate(
+        self, b: Builder, loop: Loop, runs: SSAValue, renaming: Renaming
+    ) -> list[Operation]:
+        loads = []
+        for op in body_ops(loop.body):
+            if any(result in renaming for result in op.results):
+                continue
+
+            def repeat(b: Builder) -> Values:
+                b.copy(op, renaming)
+                return [renaming[result] for result in op.results]
+
+            is_safe = is_speculatable(op) or constant(runs)
+            results = repeat(b) if is_safe else b.at(op).branch(runs, repeat)
+            renaming.update(zip(op.results, results, strict=True))
+            if op in self.streams:
+                assert isinstance(results[0].owner, Operation)
+                loads.append(results[0].owner)
+        return loads
+
+
+def _digits(form: Form) -> set[Digit]:
+    """Those that `form` is made of, through divisions and choices."""
+    inner = (_digits(p) for d in form.digits if d.kind not in ("index", "counter") for p in d.parts)
+    return {d for d in form.digits if d.kind in ("index", "counter", "data")}.union(*inner)
+
+
+def _share(loads: list[Operation]) -> None:
+    """Makes each load once, and as early as its operands allow, so that they overlap."""
+    firsts: dict[Hashable, Operation] = {}
+    anchors: dict[Hashable, Operation] = {}
+    for op in loads:
+        inputs = [*op.operands, *captured(op)]
+        if op.regions and [type(inner) for inner in walk(op)] != _GUARDED_LOAD:
+            continue
+        first = firsts.setdefault((op.parent, *inputs, *op.result_types), op)
+        if first is not op:
+            erase(op, first.results[0])
+            continue
+        anchor = anchors.setdefault(op.parent, op)
+
+        def is_before(value: SSAValue) -> bool:
+            owner = value.owner
+            if isinstance(owner, Operation) and owner.parent is anchor.parent:
+                return owner.is_before_in_block(anchor)
+            return True
+
+        needed = slice_of(inputs, is_before, is_speculatable)
+        if op is not anchor and needed is not None:
+            for early in (*needed, op):
+                move_before(early, anchor)
