@@ -11,7 +11,7 @@ from time import perf_counter
 from typing import Any
 
 import cupy
-from workloads import KERNELS, make
+from workloads import NAMES, make
 
 import adlir
 
@@ -52,7 +52,7 @@ def main() -> None:
         libraries["torch"] = torch.from_dlpack
     columns = [f"{lib} {call}" for lib in libraries for call in ("back", "into", "forward")]
     print(f"{'microseconds':<14}" + "".join(f"{c:>14}" for c in columns))
-    for name in sys.argv[1:] or sorted(path.stem for path in KERNELS.glob("*.cu")):
+    for name in sys.argv[1:] or NAMES:
         times = [time for convert in libraries.values() for time in warm_calls(name, convert)]
         print(f"{name:<14}" + "".join(f"{time:14.1f}" for time in times))
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import ctypes
 import sys
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,8 +20,11 @@ _DLPACK_CPU, _DLPACK_GPUS = 1, (2, 13)
 Allocator = Callable[[], tuple[Any, int]]
 """Gives a new array, or some other owner of memory, and its address. May raise MemoryError."""
 
-GLANCES: dict[type, Callable[[Any], tuple[int, Hashable]]] = {type(None): lambda _: (0, None)}
-"""The `Library.glance` for each type of array that has been seen."""
+_NUMPY_ADDRESS = attrgetter("ctypes.data")
+_NUMPY_FACTS = attrgetter("shape", "dtype", "flags.c_contiguous", "flags.writeable")
+_CUPY_ADDRESS = attrgetter("data.ptr")
+_CUPY_FACTS = attrgetter("shape", "dtype", "_c_contiguous", "data.device_id")
+_TORCH_FACTS = attrgetter("shape", "dtype", "device")
 
 
 class Library:
@@ -45,9 +50,9 @@ class Library:
         )
 
     @staticmethod
-    def glance(x: Any) -> tuple[int, Hashable]:
-        """The address, and facts that decide all else in `view`, as fast as they can be had."""
-        return x.ctypes.data, (x.shape, x.dtype, x.flags.c_contiguous, x.flags.writeable, CPU)
+    def glance(arrays: Sequence[Any]) -> tuple[list[int], Hashable]:
+        """The addresses, and facts that decide all else in `view`, as fast as they can be had."""
+        return [*map(_NUMPY_ADDRESS, arrays)], tuple(map(_NUMPY_FACTS, arrays))
 
     def export(self, x: Any) -> Any:
         """What the caller gets for a new array."""
@@ -109,9 +114,8 @@ class _CuPy(Library):
         )
 
     @staticmethod
-    def glance(x: Any) -> tuple[int, Hashable]:
-        data = x.data
-        return data.ptr, (x.shape, x.dtype, x.strides, data.device_id)
+    def glance(arrays: Sequence[Any]) -> tuple[list[int], Hashable]:
+        return [*map(_CUPY_ADDRESS, arrays)], tuple(map(_CUPY_FACTS, arrays))
 
 
 class _Torch(Library):
@@ -123,10 +127,19 @@ class _Torch(Library):
         torch = sys.modules["torch"]
         kind = getattr(torch, dtype.name)
         where = torch.device("cpu" if device == CPU else f"cuda:{device}")
+        strides = torch.empty(shape, device="meta").stride()
+        quick = None
+        if device != CPU:
+            with suppress(AttributeError):  # what torch.compile allocates with, in half the time
+                current = torch._C._cuda_getDevice
+                quick = torch._C._dynamo.guards._empty_strided_cuda
 
         def allocate() -> tuple[Any, int]:
             try:
-                x = torch.empty(shape, dtype=kind, device=where)
+                if quick and current() == device:
+                    x = quick(shape, strides, kind)
+                else:
+                    x = torch.empty(shape, dtype=kind, device=where)
             except torch.cuda.OutOfMemoryError:
                 raise MemoryError from None
             return x, x.data_ptr()
@@ -143,11 +156,15 @@ class _Torch(Library):
         return Array(x, self, x.data_ptr(), x.nbytes, tuple(x.shape), dtype, device, is_plain, True)
 
     @staticmethod
-    def glance(x: Any) -> tuple[int, Hashable]:
+    def glance(arrays: Sequence[Any]) -> tuple[list[int], Hashable]:
         """A tensor that is not dense has no address, and raises."""
-        dtype = x.dtype
-        is_lazy = x.is_neg() or (dtype.is_complex and x.is_conj())
-        return x.data_ptr(), (x.shape, dtype, x.is_contiguous(), is_lazy, x.device)
+        tensor = sys.modules["torch"].Tensor
+        return [*map(tensor.data_ptr, arrays)], (
+            *map(_TORCH_FACTS, arrays),
+            *map(tensor.is_contiguous, arrays),
+            *map(tensor.is_neg, arrays),
+            *map(tensor.is_conj, arrays),
+        )
 
     def stream_finder(self) -> Callable[[int], int]:
         torch = sys.modules["torch"]
@@ -183,7 +200,6 @@ def as_array(x: Any) -> Array:
     """Raises TypeError, with a reason, for what is no array that we can use."""
     for name, base, library in _TYPES:
         if (module := sys.modules.get(name)) and isinstance(x, getattr(module, base)):
-            GLANCES[type(x)] = library.glance
             return library.view(x)
     if not hasattr(x, "__dlpack_device__"):
         raise TypeError(f"it is of type {type(x).__name__}")

@@ -6,7 +6,7 @@ import ctypes
 import struct
 import threading
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from adlir.dialects.signature import SCALAR_BYTES, Layout, is_real
@@ -14,7 +14,7 @@ from adlir.errors import AdlirError, Place
 from adlir.runtime import chores
 from adlir.runtime.arrays import Library, cupy
 from adlir.runtime.program import KernelLaunch, Program
-from adlir.runtime.runner import Runner, Step
+from adlir.runtime.runner import Runner, Step, picker
 
 _DEFAULT_SHARED = 48 * 1024
 _MAX_DYNAMIC_SHARED = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -46,6 +46,7 @@ class CudaRunner(Runner):
         self.errors = (self.driver.CUDADriverError, self.runtime.CUDARuntimeError)
         self.properties = _properties(device)
         self._stream = library.stream_finder()
+        self._context: int | None = None
 
     @property
     def target(self) -> str:
@@ -62,8 +63,11 @@ class CudaRunner(Runner):
         return int(found["totalGlobalMem"]) // 8
 
     def enter(self) -> int:
+        if self.driver.ctxGetCurrent() == self._context:
+            return self.device
         previous: int = self.runtime.getDevice()
         self.runtime.setDevice(self.device)  # even if it is current: a new thread has no context
+        self._context = self.driver.ctxGetCurrent() or None
         return previous
 
     def leave(self, previous: int) -> None:
@@ -150,12 +154,13 @@ class CudaRunner(Runner):
         start = ctypes.addressof(values)
         pointers = (ctypes.c_uint64 * count)(*range(start, start + 8 * count, 8))
         pack = struct.Struct(f"{len(positions)}Q").pack_into
-        launch, lock, fixed = self.driver.launchKernel, threading.Lock(), (function.ptr, *geometry)
+        launch = partial(self.driver.launchKernel, function.ptr, *geometry)
+        pick, lock, address = picker(positions), threading.Lock(), ctypes.addressof
 
         def step(words: list[int], stream: int) -> None:
             with lock:
-                pack(values, 0, *[words[k] for k in positions])
-                launch(*fixed, stream, ctypes.addressof(pointers), 0)
+                pack(values, 0, *pick(words))
+                launch(stream, address(pointers), 0)
 
         return step
 

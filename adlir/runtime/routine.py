@@ -42,7 +42,7 @@ class Work:
 
     geometry: tuple[int, ...]
     values: dict[str, Array | int | None]
-    """Its inputs by name, in the order of its words."""
+    """Its inputs by name: the kernel's slots, and then the seeds and `into` as they were given."""
     results: Mapping[str, Fresh | Operands | None] = field(default_factory=dict)
     """For each gradient: a new array, the array to add it to, or None if the pointer is null."""
     sums: Mapping[str, Operands] = field(default_factory=dict)
@@ -58,9 +58,14 @@ class Work:
     def numbers(self, program: Program) -> list[int]:
         return [*self.geometry, *map(self.number, program.inputs[len(GEOMETRY) :])]
 
+    def named_words(self) -> dict[str, int]:
+        """The addresses of its arrays, and then its numbers."""
+        values = self.values.items()
+        addresses = {name: v.address for name, v in values if isinstance(v, Array)}
+        return addresses | {name: v % WORD for name, v in values if isinstance(v, int)}
+
     def words(self) -> list[int]:
-        values = self.values.values()
-        return [v.address if isinstance(v, Array) else (v or 0) % WORD for v in values]
+        return list(self.named_words().values())
 
 
 class Routine:
@@ -72,7 +77,8 @@ class Routine:
     def __init__(self, runner: Runner, program: Program, plan: Plan, work: Work) -> None:
         self.runner = runner
         self.program = program
-        self._first = len(work.values)
+        self._given = {name: k for k, name in enumerate(work.named_words())}
+        self._first = len(self._given)
         self._tail = [*work.geometry, *(n % WORD for n in plan.registers[len(GEOMETRY) :])]
         self._results = dict.fromkeys(work.results)
         self._outputs: list[tuple[str, int, Allocator]] = []
@@ -83,7 +89,6 @@ class Routine:
         self._undo: list[Step] = []
         self._commit: list[Step] = []
         """The additions to the caller's arrays, which wait until the run is known to be good."""
-        self._given = {name: k for k, name in enumerate(work.values)}
         self._at = [self._first + register for register in range(len(self._tail))]
         """The position of each register among the words."""
         self._take_inputs(work)
@@ -105,7 +110,7 @@ class Routine:
     def _take_inputs(self, work: Work) -> None:
         for register, name in list(enumerate(self.program.inputs))[len(GEOMETRY) :]:
             self._tail[register] = 0
-            if work.values.get(name) is not None:
+            if name in self._given:
                 self._at[register] = self._given[name]
             if name in work.sums and (nbytes := work.number(name)):
                 total = self._at[register] = self._temporary(nbytes)

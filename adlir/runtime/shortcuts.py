@@ -1,29 +1,37 @@
 """The thin call path: a call that is like an earlier one skips its checks and its planning.
 
-"Like" means equal in all that those depend on. That is the geometry; each array's kind, type,
-shape, layout, device and alignment; which arrays are one; and the integers that a plan was made
-from. Any other number, and where the arrays lie, are checked anew. A call that fails here in any
-way takes the long path, which is the only one that refuses.
+"Like" means equal in all that those depend on. That is the geometry; each value's Python type;
+each array's element type, shape, layout, device and alignment; which arrays are one; and the
+integers that a plan was made from. Any other number, and where the arrays lie, are checked anew. A
+call that fails here in any way takes the long path, which is the only one that refuses.
+
+Loops over the arguments are left to `map`, `itemgetter` and `struct`, for speed.
 """
 
 from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Collection, Hashable, Sequence
-from operator import index
+from functools import partial, reduce
+from operator import index, or_
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from adlir.dialects.signature import SCALAR_BYTES, Slot
 from adlir.errors import AdlirError
 from adlir.runtime.arguments import Signature
-from adlir.runtime.arrays import GLANCES, Array
-from adlir.runtime.routine import WORD, Routine, Work
+from adlir.runtime.arrays import Array, Library
+from adlir.runtime.routine import Routine, Work
+from adlir.runtime.runner import picker
 
 _MAX_SHORTCUTS = 256
-_FLOATS = frozenset((float, np.float32, np.float64))
-_INTEGERS = frozenset((int, np.int32, np.int64, np.uint32, np.uint64))
+_NUMBERS = (int, float, np.number, np.bool_)
+_FORMATS = {
+    **{"bool": "?7x", "f16": "e6x", "f32": "f4x", "f64": "d"},
+    **{"i8": "b7x", "i16": "h6x", "i32": "i4x", "i64": "q"},
+    **{"u8": "B7x", "u16": "H6x", "u32": "I4x", "u64": "Q"},
+}
+"""A word for each kind of number. `struct` checks its range, but for a bool."""
 
 
 class _Shortcut(NamedTuple):
@@ -36,27 +44,31 @@ class _Shortcut(NamedTuple):
 class Shortcuts:
     """Those of one kernel or gradient.
 
-    A call is `(grid, block, args, shared_mem, more, options)`: `more` has the arrays that follow
-    the arguments among its words, and `options` all else that tells it from other calls.
+    In a call, `more` has the arrays that follow the arguments among its values, and `options` all
+    else that tells it from other calls.
     """
 
     def __init__(self, signature: Signature, quote: Callable[[AdlirError], None]) -> None:
-        self._quote = quote
         self._signature = signature
-        slots = list(enumerate(signature.slots))
-        self._is_plain = not any(slot.whole or slot.axis >= 0 for _, slot in slots)
-        self._pointers = [k for k, slot in slots if slot.pointee]
-        self._numbers = [(k, _reader(signature, slot)) for k, slot in slots if not slot.pointee]
-        self._alignment = max([16, *(slot.align for _, slot in slots)])
-        self._planned: tuple[int, ...] = ()
-        """The positions of the integers that some plan depends on."""
-        self._known: dict[Hashable, _Shortcut] = {}
+        self._quote = quote
+        self._is_plain = not any(slot.whole or slot.axis >= 0 for slot in signature.slots)
+        self._readers: dict[Hashable, _Reader] = {}
 
-    def run(self, *call: Any) -> dict[str, Any] | None:
+    def run(
+        self,
+        grid: Any,
+        block: Any,
+        args: Any,
+        shared_mem: Any,
+        more: Sequence[Any],
+        options: Hashable,
+    ) -> dict[str, Any] | None:
         """The results, or None if the call must take the long path."""
         try:
-            key, words = self._glance(*call)
-            routine, settings, apart = self._known[key]
+            kinds, values = self._spread(args, shared_mem, more, options)
+            reader = self._readers[kinds]
+            key, words = reader.read(grid, block, values)
+            routine, settings, apart = reader.known[key]
         except Exception:
             return None
         if routine.runner.settings() != settings or _overlap(words, apart):
@@ -73,80 +85,100 @@ class Shortcuts:
         self, call: Sequence[Any], work: Work, routine: Routine, changing: Collection[str]
     ) -> None:
         """From a call that has run. An array that is `changing` may overlap no other in part."""
-        relevant = routine.program.relevant_inputs
-        planned = (k for k, _ in self._numbers if self._signature.slots[k].name in relevant)
-        self._planned = tuple(sorted({*self._planned, *planned}))
+        grid, block, *rest = call
+        planned = routine.program.relevant_inputs
         try:
-            key, words = self._glance(*call)
+            kinds, values = self._spread(*rest)
+            reader = self._readers.get(kinds)
+            if not reader or not reader.planned >= planned:
+                planned = planned | reader.planned if reader else planned
+                reader = _Reader(self._signature, values, work, planned)
+            key, words = reader.read(grid, block, values)
             hash(key)
         except Exception:
             return
-        arrays = [
-            (k, name, array)
-            for k, (name, array) in enumerate(work.values.items())
-            if isinstance(array, Array) and array.nbytes
-        ]
-        starts = {array.address for _, name, array in arrays if name in changing}
+        arrays = [(name, array) for name, array in work.values.items() if isinstance(array, Array)]
+        starts = {array.address for name, array in arrays if name in changing and array.nbytes}
         apart = [
             (k, j, -b.nbytes, a.nbytes)
-            for k, _, a in arrays
-            for j, _, b in arrays
-            if k < j and a.address != b.address and (a.address in starts or b.address in starts)
+            for k, (_, a) in enumerate(arrays)
+            for j, (_, b) in enumerate(arrays)
+            if k < j and a.nbytes and b.nbytes and a.address != b.address
+            if a.address in starts or b.address in starts
         ]
         if not _overlap(words, apart):
-            if len(self._known) >= _MAX_SHORTCUTS:
-                self._known = {}
-            self._known[key] = _Shortcut(routine, routine.runner.settings(), apart)
+            for table in (self._readers, reader.known):
+                if len(table) >= _MAX_SHORTCUTS:
+                    table.clear()
+            reader.known[key] = _Shortcut(routine, routine.runner.settings(), apart)
+            self._readers[kinds] = reader
 
-    def _glance(
-        self,
-        grid: Any,
-        block: Any,
-        args: Any,
-        shared_mem: Any,
-        more: Sequence[Any],
-        options: Hashable,
-    ) -> tuple[Hashable, list[int]]:
-        """The call's key and its words. Raises anything if the call is unusual or wrong."""
+    def _spread(
+        self, args: Any, shared_mem: Any, more: Sequence[Any], options: Hashable
+    ) -> tuple[Hashable, Sequence[Any]]:
+        """What chooses the call's reader, and what is given for each of its values."""
         if not isinstance(args, (tuple, list)):
             raise TypeError
-        key = [
-            options,
-            len(args),
+        if not self._is_plain:
+            parameters, args = zip(self._signature.parameters.values(), args, strict=True), []
+            for slots, given in parameters:
+                if slots[0].whole:  # whose gradient has its dtype
+                    args += self._signature.members(slots, given)
+                    options = options, getattr(given, "dtype", None)
+                else:
+                    args += [given if s.axis < 0 else given.shape[s.axis] for s in slots]
+        values = (*args, *more)
+        return (options, type(shared_mem), shared_mem, *map(type, values)), values
+
+
+class _Reader:
+    """For the calls whose values have the same Python types. Raises anything at an unusual one."""
+
+    def __init__(
+        self, signature: Signature, values: Sequence[Any], work: Work, planned: set[str]
+    ) -> None:
+        self.known: dict[Hashable, _Shortcut] = {}
+        self.planned = planned
+        """The inputs that the plans depend on."""
+        slots = {k: slot for k, slot in enumerate(signature.slots) if not slot.pointee}
+        arrays = {k: a for k, a in enumerate(work.values.values()) if isinstance(a, Array)}
+        libraries = [array.library for array in arrays.values()]
+        if any(library.is_foreign for library in libraries):
+            raise TypeError
+        if not all(isinstance(values[k], _NUMBERS) for k in slots):
+            raise TypeError
+        is_uniform = len(set(libraries)) == 1
+        self._glance = libraries[0].glance if is_uniform else partial(_glance_at_each, libraries)
+        self._arrays, self._numbers = picker([*arrays]), picker([*slots])
+        self._fixed = picker(
+            [k for k, slot in slots.items() if slot.name in planned or slot.scalar == "bool"]
+        )
+        self._pack = struct.Struct("<" + "".join(_FORMATS[s.scalar] for s in slots.values())).pack
+        self._unpack = struct.Struct(f"<{len(slots)}Q").unpack
+        self._alignment = max([16, *(slot.align for slot in signature.slots)])
+
+    def read(self, grid: Any, block: Any, values: Sequence[Any]) -> tuple[Hashable, list[int]]:
+        """The call's key and its words."""
+        words, facts = self._glance(self._arrays(values))
+        key = (
             tuple(map(index, grid)) if type(grid) in (tuple, list) else index(grid),
             tuple(map(index, block)) if type(block) in (tuple, list) else index(block),
-            type(shared_mem),
-            shared_mem,
-        ]
-        words = [*args] if self._is_plain else self._spread(args, key)
-        pointers = self._pointers
-        if more:
-            pointers = [*pointers, *range(len(words), len(words) + len(more))]
-            words += more
-        addresses, alignment = [], self._alignment
-        for k in pointers:
-            array = words[k]
-            address, facts = GLANCES[type(array)](array)
-            words[k] = address
-            addresses.append(address)
-            key += facts, address % alignment
-        key += map(addresses.index, addresses)
-        for k, read in self._numbers:
-            words[k] = read(words[k])
-        key.append(planned := self._planned)
-        key += map(words.__getitem__, planned)
-        return tuple(key), words
+            self._fixed(values),
+            facts,
+            reduce(or_, words, 0) % self._alignment and _remainders(words, self._alignment),
+            len(set(words)) < len(words) and tuple(map(words.index, words)),
+        )
+        words += self._unpack(self._pack(*self._numbers(values)))
+        return key, words
 
-    def _spread(self, args: Any, key: list[Any]) -> list[Any]:
-        """What is given for each slot. A struct's gradient has its type, so that goes in `key`."""
-        values: list[Any] = []
-        for slots, given in zip(self._signature.parameters.values(), args, strict=True):
-            if slots[0].whole:
-                values += self._signature.members(slots, given)
-                key.append(getattr(given, "dtype", None))
-            else:
-                values += [given if slot.axis < 0 else given.shape[slot.axis] for slot in slots]
-        return values
+
+def _remainders(addresses: list[int], alignment: int) -> tuple[int, ...]:
+    return tuple(address % alignment for address in addresses)
+
+
+def _glance_at_each(libraries: list[Library], arrays: Sequence[Any]) -> tuple[list[int], Hashable]:
+    found = [library.glance([x]) for library, x in zip(libraries, arrays, strict=True)]
+    return [addresses[0] for addresses, _ in found], tuple(facts for _, facts in found)
 
 
 def _overlap(words: list[int], apart: list[tuple[int, int, int, int]]) -> bool:
@@ -154,19 +186,3 @@ def _overlap(words: list[int], apart: list[tuple[int, int, int, int]]) -> bool:
         if low < words[j] - words[k] < high:
             return True
     return False
-
-
-def _reader(signature: Signature, slot: Slot) -> Callable[[Any], int]:
-    """`signature.number` as a word, but quicker for the usual kinds of number."""
-
-    def read(value: Any) -> int:
-        return signature.number(slot, value) % WORD
-
-    if slot.scalar in ("f32", "f64"):
-        pack = struct.Struct("<f" if slot.scalar == "f32" else "<d").pack
-        bits = int.from_bytes
-        return lambda value: bits(pack(value), "little") if type(value) in _FLOATS else read(value)
-    if slot.scalar[0] in "iu":
-        end = 256 ** SCALAR_BYTES[slot.scalar] // 2
-        return lambda v: n if type(v) in _INTEGERS and 0 <= (n := int(v)) < end else read(v)
-    return read

@@ -37,6 +37,21 @@ def test_pytorch_tensors(device):
         kernel(SQUARE)(1, 32, (dx[::2], dx.clone(), 20))
 
 
+def test_warm_calls_with_pytorch_tensors(device):
+    torch = pytest.importorskip("torch")
+    where = "cuda" if device.name == "gpu" else "cpu"
+    back = adlir.vjp(kernel(SQUARE))
+    x, out, seed = (torch.tensor(a.reshape(5, 8), device=where) for a in (X, 0 * X, SEED))
+    for other in (out, out, device.put({"out": np.zeros((5, 8))})["out"]):
+        for factor in (1, 2):
+            dx = back(2, 32, (factor * x, other, 40), seeds={"out": seed})["x"]
+            assert (dx.shape, dx.stride()) == ((5, 8), (8, 1))
+            assert_close(dx.cpu().numpy().ravel(), 2 * factor * X * SEED)
+    for wrong in (x.reshape(8, 5).T, torch._neg_view(x)):
+        with refusal("'x' is not contiguous"):
+            back(2, 32, (wrong, out, 40), seeds={"out": seed})
+
+
 def test_jax_arrays(device, monkeypatch):
     monkeypatch.setenv("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     jax = pytest.importorskip("jax")

@@ -21,10 +21,11 @@ def long_calls(monkeypatch):
     return calls
 
 
-def test_new_arrays_and_numbers_take_the_short_path(device, long_calls):
+@pytest.mark.parametrize("kind", [float, np.float32, int])
+def test_new_arrays_and_numbers_take_the_short_path(device, long_calls, kind):
     back = adlir.vjp(f := kernel_of(PARAMETERS, BODY), ("x", "c"))
     results = []
-    for k, c in enumerate([0.5, np.float32(-2), 3, np.float64(0.25)]):
+    for k, c in enumerate(map(kind, [1.5, -2, 3, 2.25])):
         x, seed, shift = random(40, seed=k), random(40, seed=9 + k), 2 - 3 * k
         put = device.put({"x": x, "y": 0 * x, "seed": seed})
         args = (put["x"], put["y"], c, 40, shift)
@@ -41,6 +42,46 @@ def test_new_arrays_and_numbers_take_the_short_path(device, long_calls):
         assert_close(device.get(grads)["x"], dx)
         assert_close(device.get(grads)["c"], dc)
     assert len(long_calls) == 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "wrong"),
+    [
+        ("bool", (1, 0, 1), 2),
+        ("signed char", (1, -128, 127), 128),
+        ("unsigned char", (1, 255), 256),
+        ("int", (1, -(2**31), 2**31 - 1), 2**31),
+        ("unsigned", (1, 2**32 - 1), -1),
+        ("long long", (1, -(2**63)), 2**63),
+        ("size_t", (1, 2**63 + 2**20), 2**64),
+    ],
+)
+def test_each_kind_of_integer(device, kind, values, wrong):
+    f, y = kernel_of(f"{kind} n, double* y", "*y = n;"), device.put({"y": np.zeros(1)})["y"]
+    for n in values:
+        f(1, 1, (n, y))
+        assert y.tolist() == [n]
+    with refusal("'n' is out of range"):
+        f(1, 1, (wrong, y))
+
+
+def test_alignment_is_checked_anew(device):
+    f, x = kernel_of("float4* x", "x[0].y += 1;"), device.put({"x": np.zeros(8, "f4")})["x"]
+    f(1, 1, (x[:4],))
+    f(1, 1, (x[4:],))
+    with refusal("not aligned to 16"):
+        f(1, 1, (x[1:5],))
+    assert x.tolist() == [0, 1, 0, 0] * 2
+
+
+def test_null_pointers_are_told_apart(device):
+    back = adlir.vjp(
+        kernel_of("const double* a, const double* b, double* y", "y[i] = a ? a[i] : 2 * b[i];")
+    )
+    x, y = device.put({"x": np.ones(4), "y": np.ones(4)}).values()
+    for _ in range(2):
+        assert back(1, 4, (x, None, y), seeds={"y": y})["a"].tolist() == [1] * 4
+        assert back(1, 4, (None, x, y), seeds={"y": y})["b"].tolist() == [2] * 4
 
 
 def test_structs_by_value_take_it_too(long_calls):
