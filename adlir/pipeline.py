@@ -57,12 +57,12 @@ def _differentiation(derivative: Derivative) -> Steps:
         "fuse-sweeps": {},
         "unroll": {},
         "scatter-to-gather": {},
-        "reduce-atomics": {"deterministic": derivative.deterministic},
+        "reduce-atomics": {},
         "coarsen": {},
         "tabulate": {},
         "hoist-guards": {},
+        "lower-tape": {"deterministic": derivative.deterministic},
         **({"fix-order": {}} if derivative.deterministic else {}),
-        "lower-tape": {},
     }
 
 

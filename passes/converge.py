@@ -57,24 +57,37 @@ class ConvergePass(KernelPass):
 def converge(launch: Launch) -> None:
     if CONVERGED in launch.kernel.attributes:
         return
+    gather_barriers(launch, launch.thread_body)
     launch.kernel.attributes[CONVERGED] = UnitAttr()
-    _gather_barriers(launch, launch.thread_body)
     lockstep = _spell_out_lockstep(launch.thread_body, Memory(launch.body))
     if any(isinstance(op, _WARP_OPS) for op in walk(launch.thread_body)):
-        b = Builder.at_start(launch.thread_body)
-        is_whole = launch.block_size is not None and launch.block_size % simt.WARP == 0
-        lanes = b.const(-1, i32) if is_whole else b.ballot(-1, b.const(True, i1))
-        _Masks(Uniformity(launch), lockstep).narrow(launch.thread_body, lanes)
+        lanes = _all_lanes(launch, launch.thread_body)
+        _Masks(Uniformity(launch), lockstep, _WARP_OPS).narrow(launch.thread_body, lanes)
 
 
-def _gather_barriers(launch: Launch, block: Block) -> None:
+def pin_active_masks(launch: Launch) -> bool:
+    """Has each active mask name all lanes that take its path. Returns whether there were any."""
+    if found := contains(launch.kernel, simt.ActiveMaskOp):
+        lanes = _all_lanes(launch, launch.body)
+        _Masks(Uniformity(launch), set(), (simt.ActiveMaskOp,)).narrow(launch.body, lanes)
+    return found
+
+
+def _all_lanes(launch: Launch, block: Block) -> SSAValue:
+    b = Builder.at_start(block)
+    is_whole = launch.block_size is not None and launch.block_size % simt.WARP == 0
+    return b.const(-1, i32) if is_whole else b.ballot(-1, b.const(True, i1))
+
+
+def gather_barriers(launch: Launch, block: Block) -> None:
+    """Those that are added to a converged kernel may be in both arms of a branch."""
     for op in body_ops(block):
         if op.regions and contains(op, *BARRIERS):
             if Uniformity(launch).of_control(op) > Level.BLOCK:
                 _predicate(launch, [op], Builder.before(op).const(True, i1))
             else:
                 for region in op.regions:
-                    _gather_barriers(launch, region.block)
+                    gather_barriers(launch, region.block)
 
 
 def _predicate(launch: Launch, ops: list[Operation], alive: SSAValue) -> None:
@@ -113,7 +126,8 @@ def _close(guard: Operation | None) -> None:
 def _flatten_branch(launch: Launch, op: Operation, alive: SSAValue) -> None:
     b, condition = Builder.before(op), op.operands[0]
     sides = [b.and_(alive, condition), b.and_(alive, b.not_(condition))]
-    if all(any(type(inner) in BARRIERS for inner in walk(arm)) for arm in arms(op)):
+    both_wait = all(any(type(inner) in BARRIERS for inner in walk(arm)) for arm in arms(op))
+    if both_wait and CONVERGED not in launch.kernel.attributes:
         _trap_if(b, b.and_(*(_any(b, side) for side in sides)), "a barrier whose threads")
     for arm, inner in zip(arms(op), sides, strict=True):
         ops = body_ops(arm)
@@ -182,25 +196,29 @@ def _spell_out_lockstep(body: Block, memory: Memory) -> set[Operation]:
 
 
 class _Masks:
-    def __init__(self, uniformity: Uniformity, lockstep: set[Operation]) -> None:
+    def __init__(
+        self, uniformity: Uniformity, lockstep: set[Operation], kinds: tuple[type[Operation], ...]
+    ) -> None:
         self.uniformity = uniformity
         self.lockstep = lockstep
+        self.kinds = kinds
+        """Of the operations whose masks are to be narrowed."""
 
     def is_users(self, op: Operation) -> bool:
-        return isinstance(op, simt.WarpOp) and op not in self.lockstep
+        return simt.WarpOp in self.kinds and isinstance(op, simt.WarpOp) and op not in self.lockstep
 
     def narrow(self, block: Block, lanes: SSAValue, busy: SSAValue | None = None) -> None:
         """`lanes` run `block`, while the `busy` ones are in another arm with warp operations."""
         for op in body_ops(block):
             if type(op) is simt.ActiveMaskOp:
                 erase(op, lanes)
-            elif isinstance(op, simt.WarpOp) and op is not lanes.owner:
+            elif isinstance(op, self.kinds) and op is not lanes.owner:
                 b = Builder.before(op)
                 if busy and self.is_users(op):
                     is_split = b.compare("ne", b.and_(op.operands[0], busy), 0)
                     _trap_if(b, is_split, "a warp operation whose lanes")
                 op.operands[0] = b.and_(op.operands[0], lanes)
-            elif op.regions and contains(op, *_WARP_OPS):
+            elif op.regions and contains(op, *self.kinds):
                 if self.uniformity.of_control(op) <= Level.WARP:
                     for region in op.regions:
                         self.narrow(region.block, lanes, busy)

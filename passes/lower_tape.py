@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import prod
 
 from xdsl.dialects import arith, gpu
-from xdsl.dialects.builtin import i1, i64
+from xdsl.dialects.builtin import UnitAttr, i1, i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import ad, host, mem
@@ -14,11 +14,11 @@ from adlir.passes.analysis.indices.algebra import Form
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.ranges import Unbounded, path_to
 from adlir.passes.simplify import simplify
-from adlir.passes.support.builder import Builder
+from adlir.passes.support.builder import Builder, Values
 from adlir.passes.support.launch import KernelPass, Launch, remark
-from adlir.passes.support.regions import erase
+from adlir.passes.support.regions import ROLLED, body_ops, erase
 from adlir.passes.support.tapes import saves_of
-from adlir.passes.support.values import constant, number, size_of, walk
+from adlir.passes.support.values import axis, constant, number, size_of, walk
 
 NAME = "lower-tape"
 LOCAL_BYTES = 512
@@ -37,16 +37,21 @@ class LowerTapePass(KernelPass):
 
     Where a trip count depends on data, the host guesses it. Iterations past the guess are neither
     saved nor reversed; the kernel reports the count, and the host runs it again with room enough.
+
+    With `deterministic`, a kernel whose blocks share out its grid already keeps that division of
+    the work. It decides how their sums round, so it must not depend on the memory at hand.
     """
 
     name = NAME
+
+    deterministic: bool = False
 
     def run(self, launch: Launch) -> None:
         simplify(launch)
         ops = walk(launch.body)
         tapes = [op for op in ops if isinstance(op, ad.TapeOp)]
         if tapes:
-            _Lowering(launch, ops, tapes).apply()
+            _Lowering(launch, ops, tapes).apply(self.deterministic)
         for op in ops:
             if type(op) is ad.TripsOp:
                 erase(op, _trip_count(Builder.before(op), *op.operands))
@@ -57,6 +62,29 @@ def _trip_count(b: Builder, start: SSAValue, end: SSAValue, step: SSAValue) -> S
     step = b.op(arith.MaxSIOp, step, 1)
     count = b.add(b.div(b.sub(b.sub(end, start), 1), step), 1)
     return b.resize(b.select(b.compare("slt", start, end), count, 0), i64, signed=False)
+
+
+def _spell_out(blocks: Operation) -> None:
+    """Replaces `simt.blocks` by the loops that it stands for."""
+    body = blocks.regions[0].block
+    ids = [op for op in walk(body) if type(op) in (gpu.BlockIdOp, gpu.GridDimOp)]
+
+    def stride(b: Builder, indices: Values) -> None:
+        if (k := 2 - len(indices)) >= 0:
+            ends = (b.id(gpu.BlockIdOp, k), blocks.operands[k], b.id(gpu.GridDimOp, k))
+            start, end, step = (b.resize(value, i64) for value in ends)
+            loop = b.loop((start, end, step), (), lambda b, i, _: stride(b, [i, *indices]))
+            loop.attributes[ROLLED] = UnitAttr()
+            return
+        for op in ids:
+            value = (indices if type(op) is gpu.BlockIdOp else blocks.operands)[axis(op)]
+            erase(op, b.resize(b.resize(value, i32), op.results[0].type))
+        for op in body_ops(body):
+            op.detach()
+            b.insert(op)
+
+    stride(Builder.before(blocks), [])
+    erase(blocks)
 
 
 class _Lowering:
@@ -107,7 +135,7 @@ class _Lowering:
             self.passed[value] = self.launch.add_argument(value, value.name_hint or "tape")
         return self.passed[value]
 
-    def apply(self) -> None:
+    def apply(self, keeps_shares: bool) -> None:
         launch, room = self.launch, LOCAL_BYTES
         sizes: dict[ad.TapeOp, str] = {}
         for tape in self.tapes:
@@ -121,6 +149,8 @@ class _Lowering:
             else:
                 sizes[tape] = " * ".join([str(size), *map(launch.name, extents)])
         if sizes:
+            if keeps_shares and launch.blocks:
+                _spell_out(launch.blocks)
             self.lower_to_buffers(sizes)
         for op in self.ops:
             if type(op) is ad.RecordedOp:
@@ -135,8 +165,8 @@ class _Lowering:
         blocks = " * ".join(map(launch.name, launch.op.operands[:3]))
         b = Builder.at_start(launch.body)
         block = b.id(gpu.BlockIdOp, 2)
-        for axis in (1, 0):
-            block = b.add(b.mul(block, b.id(gpu.GridDimOp, axis)), b.id(gpu.BlockIdOp, axis))
+        for k in (1, 0):
+            block = b.add(b.mul(block, b.id(gpu.GridDimOp, k)), b.id(gpu.BlockIdOp, k))
         for tape, size in sizes.items():
             share = launch.formula(f"{threads} * {size}")
             total = launch.formula(f"{blocks} * {launch.name(share)}")

@@ -44,8 +44,8 @@ _ALL: tuple[type[ModulePass], ...] = (
     CoarsenPass,
     TabulatePass,
     HoistGuardsPass,
-    FixOrderPass,
     LowerTapePass,
+    FixOrderPass,
     EmitNvvmPass,
     LowerSimtPass,
 )
