@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
 import numpy as np
@@ -73,8 +73,7 @@ class Gradient:
         `into` is added to that array, which is then the result. With `primal`, the call also
         leaves in `args` what the kernel would.
         """
-        extras = _extras(seeds, into, primal)
-        grads = extras and self._shortcuts.run(grid, block, args, shared_mem, *extras)
+        grads = self._shortcuts.run((grid, block, args, shared_mem, seeds, into, primal))
         if grads is None:
             grads = self._run(grid, block, args, shared_mem, seeds, into, primal)
         if into:
@@ -133,9 +132,10 @@ class Gradient:
             if (tuner := self._tuner_for(job)) and isinstance(runner, CudaRunner):
                 job, runner = tuner.winner(job, work, runner).apply(job, runner)
             grads, routine = perform(runner, entry.program(job, work, runner), work)
-        if not check and (extras := _extras(seeds, into, primal)):
+        if not check:
             changing = self._changing | {INTO + name for name in into or ()}
-            self._shortcuts.learn((grid, block, args, shared_mem, *extras), work, routine, changing)
+            given = (grid, block, args, shared_mem, seeds, into, primal)
+            self._shortcuts.learn(given, work, routine, changing)
         return grads
 
     def _inspect(
@@ -189,17 +189,6 @@ class Gradient:
                     f"{' and '.join(map(repr, group))} view one array as different types"
                 )
         return same
-
-
-def _extras(seeds: Any, into: Any, primal: Any) -> tuple[list[Any], Hashable] | None:
-    """What a shortcut needs to know besides the launch, or None if the call is too unusual."""
-    if type(seeds) is not dict or type(primal) is not bool:
-        return None
-    if into is None:
-        return [*seeds.values()], (primal, *seeds)
-    if type(into) is not dict:
-        return None
-    return [*seeds.values(), *into.values()], (primal, *seeds, len(seeds), *into)
 
 
 def _flag(what: str, given: Any, place: Place | None) -> bool:

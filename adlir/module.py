@@ -33,7 +33,7 @@ class Kernel:
         self, grid: Extents, block: Extents, args: Sequence[Any], shared_mem: int = 0
     ) -> None:
         """Runs on the device that holds the arrays, on its current stream."""
-        if self._shortcuts.run(grid, block, args, shared_mem, (), None) is None:
+        if self._shortcuts.run((grid, block, args, shared_mem, None, None, False)) is None:
             self._run(grid, block, args, shared_mem, check=False)
 
     def _run(
@@ -50,7 +50,7 @@ class Kernel:
             work = Work(call.geometry, call.values)
             _, routine = perform(runner, entry.program(job, work, runner), work)
         if not check:
-            given = (grid, block, args, shared_mem, (), None)
+            given = (grid, block, args, shared_mem, None, None, False)
             self._shortcuts.learn(given, work, routine, signature.written)
 
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import ctypes
 import sys
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,12 +19,6 @@ _DLPACK_CPU, _DLPACK_GPUS = 1, (2, 13)
 Allocator = Callable[[], tuple[Any, int]]
 """Gives a new array, or some other owner of memory, and its address. May raise MemoryError."""
 
-_NUMPY_ADDRESS = attrgetter("ctypes.data")
-_NUMPY_FACTS = attrgetter("shape", "dtype", "flags.c_contiguous", "flags.writeable")
-_CUPY_ADDRESS = attrgetter("data.ptr")
-_CUPY_FACTS = attrgetter("shape", "dtype", "_c_contiguous", "data.device_id")
-_TORCH_FACTS = attrgetter("shape", "dtype", "device")
-
 
 class Library:
     """How to make arrays of one kind. This one is NumPy."""
@@ -34,6 +27,9 @@ class Library:
     is_immutable = False
     serves_graphs = False
     """Whether its pool keeps for a CUDA graph what is freed during the capture."""
+    address = "ctypes.data"
+    facts: tuple[str, ...] = ("shape", "dtype", "flags.c_contiguous", "flags.writeable")
+    """How a warm call gets an array's address, and what decides all else in `view`."""
 
     def allocator(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> Allocator:
         # Kernels may read 16 bytes at a time, and NumPy's allocator aligns to at least that.
@@ -48,11 +44,6 @@ class Library:
         return Array(
             x, self, address, x.nbytes, x.shape, x.dtype, CPU, flags.c_contiguous, flags.writeable
         )
-
-    @staticmethod
-    def glance(arrays: Sequence[Any]) -> tuple[list[int], Hashable]:
-        """The addresses, and facts that decide all else in `view`, as fast as they can be had."""
-        return [*map(_NUMPY_ADDRESS, arrays)], tuple(map(_NUMPY_FACTS, arrays))
 
     def export(self, x: Any) -> Any:
         """What the caller gets for a new array."""
@@ -99,6 +90,9 @@ def cupy() -> Any:
 class _CuPy(Library):
     """Allocates on the current device."""
 
+    address = "data.ptr"
+    facts = ("shape", "dtype", "_c_contiguous", "data.device_id")
+
     def allocator(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> Allocator:
         new = cupy().ndarray
         return lambda: (x := new(shape, dtype), x.data.ptr)
@@ -113,13 +107,11 @@ class _CuPy(Library):
             x, self, data.ptr, x.nbytes, x.shape, x.dtype, data.device_id, is_contiguous, True
         )
 
-    @staticmethod
-    def glance(arrays: Sequence[Any]) -> tuple[list[int], Hashable]:
-        return [*map(_CUPY_ADDRESS, arrays)], tuple(map(_CUPY_FACTS, arrays))
-
 
 class _Torch(Library):
     serves_graphs = True
+    address = "data_ptr()"  # which raises unless the tensor is dense
+    facts = ("shape", "dtype", "device", "is_contiguous()", "is_neg()", "is_conj()")
 
     def allocator(self, shape: tuple[int, ...], dtype: np.dtype[Any], device: int) -> Allocator:
         if dtype.names:
@@ -154,17 +146,6 @@ class _Torch(Library):
         is_plain = x.is_contiguous() and not x.is_neg() and not x.is_conj()
         device = x.device.index if x.is_cuda else CPU
         return Array(x, self, x.data_ptr(), x.nbytes, tuple(x.shape), dtype, device, is_plain, True)
-
-    @staticmethod
-    def glance(arrays: Sequence[Any]) -> tuple[list[int], Hashable]:
-        """A tensor that is not dense has no address, and raises."""
-        tensor = sys.modules["torch"].Tensor
-        return [*map(tensor.data_ptr, arrays)], (
-            *map(_TORCH_FACTS, arrays),
-            *map(tensor.is_contiguous, arrays),
-            *map(tensor.is_neg, arrays),
-            *map(tensor.is_conj, arrays),
-        )
 
     def stream_finder(self) -> Callable[[int], int]:
         torch = sys.modules["torch"]

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
-from operator import itemgetter
 from typing import Any
 
 from adlir.dialects.signature import Layout
@@ -18,13 +17,6 @@ Step = Callable[[list[int], int], None]
 A word is an address or the bits of a number, from 0 to 2**64 - 1; of a narrower number's, only the
 low bytes count. A step is made once, from the positions of its words, and serves many calls.
 """
-
-
-def picker(positions: Sequence[int]) -> Callable[[Sequence[Any]], tuple[Any, ...]]:
-    """`itemgetter`, but it gives a tuple for any number of positions."""
-    if len(positions) == 1:
-        return lambda values: (values[positions[0]],)
-    return itemgetter(*positions) if positions else lambda _: ()
 
 
 class KernelFault(AdlirError):

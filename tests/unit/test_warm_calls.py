@@ -1,5 +1,6 @@
 """A call like an earlier one skips the long path, with the same results and the same refusals."""
 
+from collections import UserDict
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -82,6 +83,19 @@ def test_null_pointers_are_told_apart(device):
     for _ in range(2):
         assert back(1, 4, (x, None, y), seeds={"y": y})["a"].tolist() == [1] * 4
         assert back(1, 4, (None, x, y), seeds={"y": y})["b"].tolist() == [2] * 4
+
+
+@pytest.mark.parametrize("mapping", [dict, UserDict])
+def test_the_names_of_seeds_and_into_are_told_apart(mapping):
+    f = kernel_of("const double* a, const double* b, double* y, double* z", "*y = *a; *z = *b;")
+    back, args = adlir.vjp(f), [np.ones(1) for _ in range(4)]
+    for order in ("yz", "zy") * 2:
+        for names in ("", "a", "b", "ba"):
+            seeds = mapping({name: np.array([{"y": 2.0, "z": 3.0}[name]]) for name in order})
+            grads = back(
+                1, 1, args, seeds=seeds, into=mapping({k: np.full(1, 10.0) for k in names})
+            )
+            assert (grads["a"], grads["b"]) == (2 + 10 * ("a" in names), 3 + 10 * ("b" in names))
 
 
 def test_structs_by_value_take_it_too(long_calls):
