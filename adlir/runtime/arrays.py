@@ -38,6 +38,10 @@ class Library:
     def scratch(self, nbytes: int, device: int) -> Allocator:
         return self.allocator((nbytes,), np.dtype(np.uint8), device)
 
+    def part_maker(self) -> Callable[[tuple[int, ...], np.dtype[Any], Any, int], Any] | None:
+        """Makes an array at an offset in `scratch` memory, if it can pass for one of its own."""
+        return None
+
     def view(self, x: Any) -> Array:
         flags = x.flags
         address = x.__array_interface__["data"][0]
@@ -100,6 +104,10 @@ class _CuPy(Library):
     def scratch(self, nbytes: int, device: int) -> Allocator:
         new = cupy().cuda.alloc
         return lambda: (memory := new(nbytes), memory.ptr)
+
+    def part_maker(self) -> Callable[[tuple[int, ...], np.dtype[Any], Any, int], Any]:
+        new = cupy().ndarray
+        return lambda shape, dtype, memory, offset: new(shape, dtype, memory + offset)
 
     def view(self, x: Any) -> Array:
         data, is_contiguous = x.data, x.flags.c_contiguous

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -19,6 +19,8 @@ _SMALLEST_SHARE = 1 / 64
 _SMALL = 2**20
 """Temporaries up to this many bytes share an allocation."""
 _ALIGNMENT = 256
+_TINY, _TINY_ALIGNMENT = 512, 32
+"""Results that start from zero share an allocation and a fill, up to a pool's smallest block."""
 
 
 class Fresh(NamedTuple):
@@ -68,6 +70,13 @@ class Work:
         return list(self.named_words().values())
 
 
+class _Tiny(NamedTuple):
+    allocate: Allocator
+    make: Callable[..., Any]
+    parts: list[tuple[str, int, tuple[int, ...], DType, int]]
+    """Each result's name, position, shape, type and offset."""
+
+
 class Routine:
     """The allocations and steps of a plan. It holds no array, and threads may share it.
 
@@ -82,6 +91,7 @@ class Routine:
         self._tail = [*work.geometry, *(n % WORD for n in plan.registers[len(GEOMETRY) :])]
         self._results = dict.fromkeys(work.results)
         self._outputs: list[tuple[str, int, Allocator]] = []
+        self._tiny: _Tiny | None = None
         self._exports: list[tuple[str, Library]] = []
         self._temporaries: dict[int, int] = {}
         self._zeroed: list[tuple[int, int]] = []
@@ -130,11 +140,13 @@ class Routine:
                 self._undo.append(self.runner.copy(array, copy, nbytes))
 
     def _make_buffers(self, plan: Plan, work: Work) -> None:
-        runner = self.runner
+        runner, tiny = self.runner, self._share_tiny_results(plan, work)
         for kind, register, nbytes, source in plan.buffers:
             if nbytes >= 2**62:
                 raise MemoryError
             name, position = self.program.outputs.get(register, ""), self._at[register]
+            if name in tiny:
+                continue
             result = work.results.get(name)
             if isinstance(result, Fresh):
                 library, shape, dtype = result
@@ -152,6 +164,22 @@ class Routine:
                 self._zeroed.append((position, nbytes))
             elif kind == "clone" and nbytes:
                 self._steps.append(runner.copy(position, self._at[source], nbytes))
+
+    def _share_tiny_results(self, plan: Plan, work: Work) -> set[str]:
+        """Gives their names. They are the gradients of scalars, mostly."""
+        library, parts, end = self.runner.library, [], 0
+        for kind, register, nbytes, _ in plan.buffers:
+            result = work.results.get(name := self.program.outputs.get(register, ""))
+            is_ours = isinstance(result, Fresh) and result.library is library
+            if is_ours and kind == "zeros" and 0 < nbytes <= _TINY - end:
+                assert isinstance(result, Fresh)
+                parts.append((name, self._at[register], result.shape, result.dtype, end))
+                end += nbytes + -nbytes % _TINY_ALIGNMENT
+        if len(parts) < 2 or not (make := library.part_maker()):
+            return set()
+        self._tiny = _Tiny(library.scratch(end, self.runner.device), make, parts)
+        self._zeroed.append((parts[0][1], end))
+        return {name for name, *_ in parts}
 
     def _allocations(self) -> Iterator[tuple[Allocator, list[tuple[int, int]]]]:
         """Each with the positions of the temporaries that it holds, and their offsets."""
@@ -185,6 +213,12 @@ class Routine:
             words += self._tail
             for name, position, allocate in self._outputs:
                 results[name], words[position] = allocate()
+            if self._tiny:
+                allocate, make, pieces = self._tiny
+                owner, address = allocate()
+                for name, position, shape, dtype, offset in pieces:
+                    results[name] = make(shape, dtype, owner, offset)
+                    words[position] = address + offset
             for allocate, parts in self._scratch:
                 owner, address = allocate()
                 memory.append(owner)

@@ -9,6 +9,7 @@ from support import SQUARE, assert_close, has_gpu, kernel, kernel_of, random, re
 
 import adlir
 from adlir.runtime.arguments import Signature
+from adlir.runtime.arrays import Library
 
 needs_gpu = pytest.mark.skipif(not has_gpu(), reason="no GPU")
 PARAMETERS = "const double* x, double* y, float c, int n, short shift"
@@ -180,19 +181,20 @@ def test_threads_share_a_gradient(device):
             assert found == [[2 * j * (k + 1) * k] * 40 for j in range(100)]
 
 
-def test_many_small_gradients_start_from_zero(device):
-    names = [f"c{k}" for k in range(11)]
+def test_many_small_gradients_start_from_zero(device, monkeypatch):
+    """They are more than one allocation or one fill takes. NumPy shares here as CuPy does."""
+    monkeypatch.setattr(Library, "part_maker", lambda _: np.ndarray)
+    names = [f"c{k}" for k in range(26)]
+    terms = " + ".join(f"{k} * {name}" for k, name in enumerate(names, 1))
     parameters = ", ".join(f"float {name}" for name in names)
     back = adlir.vjp(
-        kernel_of(
-            f"{parameters}, const float* x, float* y", f"y[i] = {' + '.join(names)} + x[i / 2];"
-        )
+        kernel_of(f"{parameters}, const float* x, float* y", f"y[i] = {terms} + x[i / 2];")
     )
     x, y = device.put({"x": np.ones(1000, "f4"), "y": np.ones(32, "f4")}).values()
     for _ in range(3):
-        grads = device.get(back(1, 32, (*[1.0] * 11, x, y), seeds={"y": y}))
+        grads = device.get(back(1, 32, (*[1.0] * 26, x, y), seeds={"y": y}))
         assert grads.pop("x").tolist() == [2] * 16 + [0] * 984
-        assert [float(g) for g in grads.values()] == [32] * 11
+        assert [float(g) for g in grads.values()] == [32 * k for k in range(1, 27)]
 
 
 class Graph:
