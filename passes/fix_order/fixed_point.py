@@ -107,24 +107,29 @@ class Term:
 
 
 def exact_total(b: Builder, form: Format, words: Words) -> SSAValue:
-    """As a float64. The carries leave digits of either sign, so that none cancels a higher one."""
+    """As a float64. The carries leave digits of either sign, so that none cancels a higher one.
+
+    The digits so far are `high + low`, in units of the word at `place`.
+    """
 
     def step(b: Builder, k: SSAValue, carried: Values) -> Values:
-        carry, total, place, is_full = carried
+        carry, high, low, place, is_full = carried
         word = b.load(words(b, k), i64)
         number = b.add(word, carry)
         carry = b.op(arith.ShRSIOp, b.add(number, 2 ** (DIGIT - 1)), DIGIT)
         digit = b.sub(number, b.op(arith.ShLIOp, carry, DIGIT))
         below = _power(b, b.op(arith.MaxSIOp, b.mul(b.sub(place, k), DIGIT), -1000))
-        longer = b.add(b.op(arith.SIToFPOp, digit, to=f64), b.mul(total, below))
+        leading, rest = b.op(arith.SIToFPOp, digit, to=f64), b.mul(high, below)
+        rounded = b.add(leading, rest)
+        lost = b.add(b.add(b.sub(leading, rounded), rest), b.mul(low, below))
         is_zero = b.compare("eq", digit, 0)
-        kept = (b.select(is_zero, total, longer), b.select(is_zero, place, k))
+        kept = (b.select(is_zero, *pair) for pair in ((high, rounded), (low, lost), (place, k)))
         return [carry, *kept, b.or_(is_full, _is_full(b, word))]
 
     last = form.exact_words - 1
-    inits = [b.zero(kind) for kind in (i64, f64, i32, i1)]
-    _, leading, place, is_full = b.loop((0, b.const(last, i32), 1), inits, step).results
-    total = _scale(b, leading, b.sub(b.mul(place, DIGIT), form.bias + form.fraction))
+    inits = [b.zero(kind) for kind in (i64, f64, f64, i32, i1)]
+    _, high, low, place, is_full = b.loop((0, b.const(last, i32), 1), inits, step).results
+    total = _scale(b, b.add(high, low), b.sub(b.mul(place, DIGIT), form.bias + form.fraction))
     flags = b.load(words(b, last), i64)
     total = b.select(is_full, float("nan"), total)
     return b.select(b.compare("eq", flags, 0), total, _flagged(b, flags))

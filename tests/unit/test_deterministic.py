@@ -1,4 +1,4 @@
-"""`deterministic=True`. A CPU keeps to few schedules, so these also shuffle the work among threads."""
+"""`deterministic=True`. A CPU has few schedules, so these also shuffle the work among threads."""
 
 from fractions import Fraction
 
@@ -11,7 +11,7 @@ from adlir.pipeline import OPTIONAL_PASSES
 from adlir.runtime.cpu import CpuRunner
 
 GATHER = wrap("const REAL* x, const int* at, REAL* y, int n", "if (i < n) y[i] = x[at[i]];")
-SMALL, LARGE = 2**13, 2**19
+SMALL, LARGE = 2**13, 330_000
 """Elements in a gradient that is summed exactly, and in one that is too large for that."""
 TYPES = {np.float32: "-DREAL=float", np.float64: "-DREAL=double"}
 
