@@ -87,6 +87,14 @@ def test_grad_heeds_the_launch_and_disable(output, options, is_atomic):
     assert bool(re.search(r"\b(atom|red)\.", ptx)) == is_atomic
 
 
+def test_deterministic(output):
+    """Under this block the threads of a column add to one element."""
+    for options, is_atomic in (([], True), (["--deterministic"], False)):
+        ptx = output(cli, "grad", *KERNEL, "--emit", "ptx", "--block", "16,16", *options)
+        assert bool(re.search(r"\b(atom|red)\.\S*add\S*\.f64", ptx)) == is_atomic
+    assert "fix-order" in output(cli, "explain", *KERNEL, "--block", "16,16", "--deterministic")
+
+
 def test_explain_quotes_the_source(output):
     text = output(cli, "explain", *KERNEL)
     assert "k.cu:3: if (i < n) out[i] = x[i] * x[i];" in text
