@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 
 from xdsl.dialects import scf
 from xdsl.dialects.builtin import UnitAttr, i1, i32
@@ -81,13 +82,20 @@ def _all_lanes(launch: Launch, block: Block) -> SSAValue:
 
 def gather_barriers(launch: Launch, block: Block) -> None:
     """Those that are added to a converged kernel may be in both arms of a branch."""
-    for op in body_ops(block):
-        if op.regions and contains(op, *BARRIERS):
-            if Uniformity(launch).of_control(op) > Level.BLOCK:
+    uniformity = cache(lambda: Uniformity(launch))
+
+    def visit(block: Block) -> None:
+        for op in body_ops(block):
+            if not (op.regions and contains(op, *BARRIERS)):
+                continue
+            if uniformity().of_control(op) > Level.BLOCK:
                 _predicate(launch, [op], Builder.before(op).const(True, i1))
+                uniformity.cache_clear()
             else:
                 for region in op.regions:
-                    gather_barriers(launch, region.block)
+                    visit(region.block)
+
+    visit(block)
 
 
 def _predicate(launch: Launch, ops: list[Operation], alive: SSAValue) -> None:

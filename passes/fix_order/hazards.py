@@ -86,12 +86,12 @@ class Hazards:
             return False
         roots = self._memory.targets(op.operands[0])
         kinds = {
-            text(other, "kind")
+            (kind := text(other, "kind"), other.operands[1] if kind.endswith("wrap") else None)
             for root in roots
             for other in self._memory.by_root[root]
             if is_atomic(other) and self._memory.may_meet(op, other)
         }
-        commutes = len(kinds) == 1 and kinds.isdisjoint(("", "xchg"))
+        commutes = len(kinds) == 1 and text(op, "kind") not in ("", "xchg")
         return not (commutes and not op.results[0].first_use) and self._matters(op)
 
     def _is_private(self, root: SSAValue, accesses: Sequence[Operation]) -> bool:

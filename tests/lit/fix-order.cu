@@ -41,6 +41,20 @@ __global__ void shared_scatter_takes_turns(const float* x, const int* at, float*
   y[i] = s[at[i]];
 }
 
+// CHECK-LABEL: module @additions_wait_together
+// CHECK:       scf.while
+// CHECK-COUNT-2: mem.compare_swap
+// CHECK-COUNT-2: ad.accumulate
+// CHECK-NOT:   scf.while
+// CHECK:       ad.take
+__global__ void additions_wait_together(const float* x, const int2* at, float* y) {
+  __shared__ float s[256];
+  int i = threadIdx.x + blockIdx.x * blockDim.x;
+  s[threadIdx.x] = x[i];
+  __syncthreads();
+  y[i] = s[at[i].x] * (at[i].y < 0 ? 1 : s[at[i].y]);
+}
+
 // No two threads meet in either addition, so a barrier between the two is enough.
 // CHECK-LABEL: module @shifted_additions_get_a_barrier
 // CHECK-NOT:   "turns"
@@ -76,7 +90,8 @@ __global__ void scattered_stores_get_owners(const float* x, const int* at, float
 // CHECK-LABEL: module @tickets_run_one_block_at_a_time
 // CHECK:       blocks run one by one
 // CHECK:       simt.blocks
-// CHECK:       mem.compare_swap
+// CHECK:       mem.load %next volatile
+// CHECK:       gpu.barrier
 // CHECK:       mem.atomic "add"
 // CHECK-NOT:   _owners
 __global__ void tickets_run_one_block_at_a_time(const float* x, int* next, float* y) {

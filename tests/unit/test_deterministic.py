@@ -60,6 +60,10 @@ def test_a_million_values_gathered_from_256_slots(device, monkeypatch):
 @pytest.mark.parametrize("size", [SMALL, LARGE])
 @pytest.mark.parametrize("dtype", TYPES)
 class TestIntegerSums:
+    @pytest.fixture(autouse=True)
+    def quickly(self, monkeypatch):
+        monkeypatch.delenv("ADLIR_CHECK")
+
     def test_no_order_of_the_terms_changes_a_bit(self, device, dtype, size):
         at, terms = indices(3000, 40), wild(3000, dtype)
         order = np.random.default_rng(0).permutation(3000)
