@@ -49,10 +49,10 @@ class SpecializePass(KernelPass):
 
         used = {axis(op) for op in walk(launch.body) if type(op) in (gpu.BlockIdOp, gpu.GridDimOp)}
         fixed = {3 + k: extent for k, extent in enumerate(block)}
-        fixed |= {k: 1 for k in (1, 2) if k not in used and grid[k] == 1}
+        fixed |= {k: 1 for k in (1, 2) if k not in used}
         for index, extent in fixed.items():
-            launch.decide([f"{launch.name(launch.op.operands[index])} == {extent}"])
-            launch.op.operands[index] = launch.formula(str(extent))
+            if launch.decide([f"{launch.name(launch.op.operands[index])} == {extent}"]) is None:
+                launch.op.operands[index] = launch.formula(str(extent))
 
         if not self.aligned:
             forget_alignment(launch.body)
