@@ -24,6 +24,8 @@ from adlir.frontend.source import Source
 from adlir.job import NO_CODE, Job
 from adlir.passes.analysis.activity import Request
 from adlir.passes.analysis.memory import Memory
+from adlir.passes.emit.cpu import LowerSimtPass
+from adlir.passes.emit.nvvm import EmitNvvmPass
 from adlir.passes.registry import PASSES
 from adlir.passes.support import launch as ir
 from adlir.passes.support.values import (
@@ -130,10 +132,11 @@ def optimise(
     return module
 
 
-def emit(module: ModuleOp, target: str) -> host.CodeOp:
-    is_cpu = target.startswith("cpu")
-    options = {"check": target == "cpu-check"} if is_cpu else {}
-    _run(module, [PASSES["lower-simt" if is_cpu else "emit-nvvm"](**options)])
+def emit(module: ModuleOp, target: str, registers: int = 0) -> host.CodeOp:
+    if target.startswith("cpu"):
+        _run(module, [LowerSimtPass(check=target == "cpu-check")])
+    else:
+        _run(module, [EmitNvvmPass(_capability(target), registers)])
     return next(op for op in module.ops if isinstance(op, host.CodeOp))
 
 
@@ -141,7 +144,11 @@ def machine_code(code: host.CodeOp, target: str) -> str:
     """PTX, or an object file in base 64."""
     if target.startswith("cpu"):
         return base64.b64encode(native.compile_object(code.text)).decode()
-    return ptx.compile_ptx(code.text, int(target.removeprefix("sm_")))
+    return ptx.compile_ptx(code.text, _capability(target))
+
+
+def _capability(target: str) -> int:
+    return int(target.removeprefix("sm_"))
 
 
 def build(
@@ -151,7 +158,7 @@ def build(
     module = optimise(module, job, grid, example)
     program = {"remarks": from_attribute(module.attributes.get(ir.REMARKS)) or []}
     if job.target != NO_CODE:
-        code = emit(module, job.target)
+        code = emit(module, job.target, job.registers)
         program |= {"kernels": from_attribute(code.kernels), "code": machine_code(code, job.target)}
     return program | _steps(next(op for op in module.ops if isinstance(op, func.FuncOp)))
 

@@ -27,3 +27,5 @@ class Job(NamedTuple):
     same: tuple[tuple[str, ...], ...] = ()
     overlap: tuple[tuple[str, ...], ...] = ()
     aligned: bool = True
+    registers: int = 0
+    """A limit for each thread on a GPU, unless it is 0."""

@@ -10,15 +10,12 @@ from adlir.job import Derivative, Job
 
 OPTIONAL_PASSES = (
     *("scalarize", "activity-analysis", "to-be-recorded", "atomic-to-plain", "fuse-sweeps"),
-    *("unroll", "scatter-to-gather", "reduce-atomics", "coarsen", "tabulate", "hoist-guards"),
+    *("scatter-to-gather", "regrid", "unroll", "tabulate", "split-loop", "reduce-atomics"),
+    *("coarsen", "hoist-guards", "hoist-loads"),
 )
 TUNABLE_PASSES = (
-    "fuse-sweeps",
-    "unroll",
-    "scatter-to-gather",
-    "coarsen",
-    "tabulate",
-    "hoist-guards",
+    *("fuse-sweeps", "scatter-to-gather", "regrid", "unroll", "tabulate", "split-loop", "coarsen"),
+    *("hoist-guards", "hoist-loads"),
 )
 """Those that a cost model decides on, so that a gradient may be faster without one."""
 
@@ -55,12 +52,15 @@ def _differentiation(derivative: Derivative) -> Steps:
         "to-be-recorded": {},
         "atomic-to-plain": {},
         "fuse-sweeps": {},
-        "unroll": {},
         "scatter-to-gather": {},
+        "regrid": {},
+        "unroll": {},
+        "tabulate": {},
+        "split-loop": {},
         "reduce-atomics": {},
         "coarsen": {},
-        "tabulate": {},
         "hoist-guards": {},
+        "hoist-loads": {},
         "lower-tape": {"deterministic": derivative.deterministic},
         **({"fix-order": {}} if derivative.deterministic else {}),
     }

@@ -1,4 +1,4 @@
-"""Finds by timing which passes a gradient is faster without, and how many blocks suit it."""
+"""Finds by timing the passes, the registers and the number of blocks that suit a gradient."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ from adlir.variants import Entry
 GAIN = 0.03
 """A smaller share of the time may be noise."""
 GRID_SCALES = (0.5, 2.0, 0.25, 4.0)
+REGISTER_LIMITS = (128, 96, 64)
 _MIN_RUNS, _MAX_RUNS, _SECONDS = 3, 20, 0.05
 
 
@@ -30,27 +31,32 @@ class Choice(NamedTuple):
     left_out: tuple[str, ...] = ()
     grid_scale: float = 1.0
     """See `Runner.grid_scale`."""
+    registers: int = 0
 
     def __str__(self) -> str:
         passes = f"without {' and '.join(self.left_out)}" if self.left_out else "with every pass"
         blocks = f", on {self.grid_scale:g} times the usual number of blocks"
-        return passes + (blocks if self.grid_scale != 1 else "")
+        limit = f", in at most {self.registers} registers" if self.registers else ""
+        return passes + (blocks if self.grid_scale != 1 else "") + limit
 
     def apply(self, job: Job, runner: Runner) -> tuple[Job, Runner]:
         assert job.derivative is not None
         disabled = tuple(sorted({*job.derivative.disabled, *self.left_out}))
         runner = copy(runner)
         runner.grid_scale = self.grid_scale
-        return job._replace(derivative=job.derivative._replace(disabled=disabled)), runner
+        derivative = job.derivative._replace(disabled=disabled)
+        return job._replace(derivative=derivative, registers=self.registers), runner
 
 
 def search(identify: Callable[[Choice], Hashable], time: Callable[[Choice], float]) -> Choice:
     """Tries one change at a time, and keeps it if it gains. What is identical is timed once."""
     winner, best = Choice(), inf
     seen = {identify(winner)}
-    for change in (*TUNABLE_PASSES, *GRID_SCALES):
+    for change in (*TUNABLE_PASSES, *REGISTER_LIMITS, *GRID_SCALES):
         if isinstance(change, str):
             rival = winner._replace(left_out=(*winner.left_out, change))
+        elif isinstance(change, int):
+            rival = winner._replace(registers=change)
         else:
             rival = winner._replace(grid_scale=change)
         try:
@@ -77,7 +83,7 @@ class Tuner:
     def known(self, job: Job, work: Work, runner: CudaRunner) -> Choice | None:
         key = self._key(job, work, runner)
         if key not in self._winners and (stored := cache.get(key)):
-            self._winners[key] = Choice(tuple(stored[0]), stored[1])
+            self._winners[key] = Choice(tuple(stored[0]), *stored[1:])
         return self._winners.get(key)
 
     def winner(self, job: Job, work: Work, runner: CudaRunner) -> Choice:

@@ -132,6 +132,7 @@ class Entry:
             reals = {slot.name for slot in self.signature.slots if is_real(slot.scalar)}
             example = {name: work.number(name) for name in work.values if name not in reals}
             example[GEOMETRY[6]] = work.geometry[6]
+            example |= {f"device {key}": runner.ask(key) for key in ("threads", "memory")}
             with self.compiling() as (compiler, module):
                 program = Program(compiler.build(module, job, work.geometry[:3], example))
             cache.put(key, [*stored, program.data][-MAX_VARIANTS:])

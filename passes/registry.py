@@ -13,14 +13,17 @@ from adlir.passes.fix_order import FixOrderPass
 from adlir.passes.fix_rounding import FixRoundingPass
 from adlir.passes.fuse_sweeps import FuseSweepsPass
 from adlir.passes.hoist_guards import HoistGuardsPass
+from adlir.passes.hoist_loads import HoistLoadsPass
 from adlir.passes.import_upstream import ImportUpstreamPass
 from adlir.passes.lower_tape import LowerTapePass
 from adlir.passes.reduce_atomics import ReduceAtomicsPass
+from adlir.passes.regrid import RegridPass
 from adlir.passes.reverse_diff import ReverseDiffPass
 from adlir.passes.scalarize import ScalarizePass
 from adlir.passes.scatter_to_gather import ScatterToGatherPass
 from adlir.passes.simplify import SimplifyPass
 from adlir.passes.specialize import SpecializePass
+from adlir.passes.split_loop import SplitLoopPass
 from adlir.passes.tabulate import TabulatePass
 from adlir.passes.to_be_recorded import ToBeRecordedPass
 from adlir.passes.unroll import UnrollPass
@@ -38,12 +41,15 @@ _ALL: tuple[type[ModulePass], ...] = (
     ToBeRecordedPass,
     AtomicToPlainPass,
     FuseSweepsPass,
-    UnrollPass,
     ScatterToGatherPass,
+    RegridPass,
+    UnrollPass,
+    TabulatePass,
+    SplitLoopPass,
     ReduceAtomicsPass,
     CoarsenPass,
-    TabulatePass,
     HoistGuardsPass,
+    HoistLoadsPass,
     LowerTapePass,
     FixOrderPass,
     EmitNvvmPass,

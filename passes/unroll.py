@@ -14,13 +14,14 @@ from adlir.dialects import ad, mem
 from adlir.passes.analysis.cost import arithmetic_cost
 from adlir.passes.analysis.indices.algebra import Digit, Form
 from adlir.passes.analysis.indices.forms import Forms
+from adlir.passes.analysis.indices.proofs import Unproved, prove_private
 from adlir.passes.analysis.indices.ranges import Unbounded, path_to
 from adlir.passes.analysis.memory import Memory, space_of
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder, Renaming, Values
 from adlir.passes.support.launch import KernelPass, Launch, remark
-from adlir.passes.support.regions import Loop, body_ops, erase, move_before
-from adlir.passes.support.slices import is_made_of, slice_of
+from adlir.passes.support.regions import Loop, body_ops, erase
+from adlir.passes.support.slices import is_made_of, move_up
 from adlir.passes.support.tapes import iteration_values
 from adlir.passes.support.values import (
     accessed_type,
@@ -31,6 +32,7 @@ from adlir.passes.support.values import (
     size_of,
     walk,
 )
+from adlir.passes.to_be_recorded import report_tapes
 
 NAME = "unroll"
 LENGTHS = (4, 8, 12, 16, 24, 32)
@@ -39,6 +41,7 @@ MAX_OPS = 8000
 MAX_KEPT, REGISTERS, OTHER_REGISTERS = 144, 65536, 40
 """The registers for rows in a thread, for all of a block, and for the rest of a thread's work."""
 _PLAIN = (mem.LoadOp, mem.StoreOp, ad.AccumulateOp)
+_TAPING = (ad.SaveOp, ad.RestoreOp)
 _GUARDED_LOAD = [mem.LoadOp, scf.YieldOp, scf.YieldOp]
 
 
@@ -64,7 +67,9 @@ class UnrollPass(KernelPass):
         for op in walk(launch.body):
             if type(op) is scf.ForOp and _is_plain(Loop(op)) and (counting := forms.counting(op)):
                 families[op.parent, counting.counter].append(Loop(op))
-        plans = [_Family(forms, memory, loops) for loops in families.values()]
+        plans = [
+            _Family(forms, memory, loops) for loops in map(_closed, families.values()) if loops
+        ]
         room = min(MAX_KEPT, REGISTERS // launch.block_size - OTHER_REGISTERS)
         chosen = []
         for family in plans:
@@ -76,14 +81,32 @@ class UnrollPass(KernelPass):
             simplify(launch)
             _share([load for load in loads if load.parent])
             simplify(launch)
+            report_tapes(launch.body)
 
 
 def _is_plain(loop: Loop) -> bool:
     def is_allowed(op: Operation) -> bool:
         return is_pure(op) or (type(op) in _PLAIN and "volatile" not in op.properties)
 
+    def is_taping(op: Operation) -> bool:
+        tape = op.operands[0].owner if type(op) in _TAPING else None
+        return isinstance(tape, ad.TapeOp) and len(tape.loop_numbers) == 1
+
     is_numbered = ad.REVERSE not in loop.op.attributes or iteration_values(loop) is not None
-    return is_numbered and all(is_made_of(op, is_allowed) for op in body_ops(loop.body))
+    ops = body_ops(loop.body)
+    return is_numbered and all(is_taping(op) or is_made_of(op, is_allowed) for op in ops)
+
+
+def _closed(loops: list[Loop]) -> list[Loop]:
+    """Without those whose tape another loop uses."""
+    bodies = {loop.body for loop in loops}
+
+    def is_closed(loop: Loop) -> bool:
+        tapes = (op.operands[0] for op in loop.body.ops if type(op) in _TAPING)
+        return all(use.operation.parent in bodies for tape in tapes for use in tape.uses)
+
+    kept = list(filter(is_closed, loops))
+    return kept if len(kept) == len(loops) else _closed(kept)
 
 
 class _Family:
@@ -107,6 +130,32 @@ class _Family:
         """The loads of the thread's own row."""
         kept = {places[op]: op for op in places if counts[places[op]] > 1 or not op.results}
         self.registers = sum(-(-size_of(accessed_type(op)) // 4) for op in kept.values())
+        ops = [op for loop in loops for op in body_ops(loop.body)]
+        self.cells: dict[Operation, Hashable] = {
+            o: o.operands[0] for o in ops if type(o) in _TAPING
+        }
+        """The accesses to what later loops read back: tapes, and sums in the thread's own row."""
+        self.held: dict[tuple[Hashable, int], SSAValue] = {}
+        self.last_stores: set[Operation] = set()
+        if self.registers:
+            self.find_sums(set(ops))
+        sizes = {cell: size_of(accessed_type(op)) for op, cell in self.cells.items()}
+        self.registers += max((-(-size // 4) for size in sizes.values()), default=0)
+
+    def find_sums(self, ops: set[Operation]) -> None:
+        for root, accesses in self.memory.by_root.items():
+            is_plain = {type(op) for op in accesses} == {mem.LoadOp, mem.StoreOp}
+            if not (is_plain and space_of(root) == "global" and ops.issuperset(accesses)):
+                continue
+            try:
+                parts = prove_private(self.forms, root, accesses)
+            except Unproved:
+                continue
+            for part, first in ((p, op) for p in parts for op in p.leaders):
+                peers = part.peers(first)
+                if self.counting.counter in part.known and type(first) is mem.StoreOp:
+                    self.cells |= dict.fromkeys(peers, first)
+                    self.last_stores.add([op for op in peers if not op.results][-1])
 
     def is_kept(self, op: Operation) -> bool:
         root, offset = self.forms.address(op.operands[0])
@@ -165,19 +214,26 @@ class _Family:
                     if k >= self.sure
                     else b.const(True, i1)
                 )
-                loads += self.iterate(b, loop, runs, renaming)
+                loads += self.iterate(b, loop, k, runs, renaming)
                 nexts = (renaming.get(value, value) for value in loop.nexts)
                 values = [b.select(runs, *pair) for pair in zip(nexts, values, strict=True)]
             erase(loop.op, *values)
         return loads
 
     def iterate(
-        self, b: Builder, loop: Loop, runs: SSAValue, renaming: Renaming
+        self, b: Builder, loop: Loop, k: int, runs: SSAValue, renaming: Renaming
     ) -> list[Operation]:
         loads = []
         for op in body_ops(loop.body):
             if any(result in renaming for result in op.results):
                 continue
+            if op in self.cells and op.results:
+                renaming[op.results[0]] = self.held[self.cells[op], k]
+                continue
+            if op in self.cells:
+                self.held[self.cells[op], k] = renaming.get(op.operands[1], op.operands[1])
+                if op not in self.last_stores:
+                    continue
 
             def repeat(b: Builder) -> Values:
                 b.copy(op, renaming)
@@ -210,15 +266,5 @@ def _share(loads: list[Operation]) -> None:
         if first is not op:
             erase(op, first.results[0])
             continue
-        anchor = anchors.setdefault(op.parent, op)
-
-        def is_before(value: SSAValue) -> bool:
-            owner = value.owner
-            if isinstance(owner, Operation) and owner.parent is anchor.parent:
-                return owner.is_before_in_block(anchor)
-            return True
-
-        needed = slice_of(inputs, is_before, is_speculatable)
-        if op is not anchor and needed is not None:
-            for early in (*needed, op):
-                move_before(early, anchor)
+        if (anchor := anchors.setdefault(op.parent, op)) is not op:
+            move_up(op, anchor)

@@ -8,7 +8,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 NVPTX = "nvptx64-nvidia-cuda"
-_PTX_VERSIONS = {70: 63, 72: 63, 75: 63, 80: 70, 86: 71, 87: 74, 89: 78, 90: 78, 100: 86, 120: 87}
+_PTX_VERSIONS = {70: 63, 72: 63, 75: 63, 80: 70, 86: 71, 87: 74, 89: 78, 90: 81, 100: 86, 120: 87}
 """The oldest PTX that has each architecture and all that we emit."""
 OLDEST = min(_PTX_VERSIONS)
 

@@ -272,7 +272,9 @@ def perform(runner: Runner, program: Program, work: Work) -> tuple[dict[str, Any
     """Runs until the tapes are long enough, and fit. Gives the results, and what made them."""
     while True:
         plan = runner.plan(program, work.numbers(program))
-        assert plan is not None
+        if plan is None:
+            cause = "the code that was compiled for this call does not suit it"
+            raise AdlirError(cause, runner.place, "this is a fault in adlir; please report it")
         if plan.fault:
             raise KernelFault(*plan.fault, "check the sizes that are passed, and the grid")
         try:

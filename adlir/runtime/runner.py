@@ -92,8 +92,9 @@ class Runner(ABC):
         hint = "adlir.check finds accesses out of bounds and races"
         return AdlirError(f"CUDA reports {problem}", self.place, hint)
 
-    def plan(self, program: Program, numbers: Sequence[int]) -> Plan | None:
-        def ask(key: str) -> int:
-            return int(self.limit(key) * (self.share if key == "memory" else self.grid_scale))
+    def ask(self, key: str) -> int:
+        """The part of a `limit` that a gradient is to use."""
+        return int(self.limit(key) * (self.share if key == "memory" else self.grid_scale))
 
-        return program.plan(numbers, (self.device, self.grid_scale), ask)
+    def plan(self, program: Program, numbers: Sequence[int]) -> Plan | None:
+        return program.plan(numbers, (self.device, self.grid_scale), self.ask)

@@ -246,6 +246,15 @@ class Memory:
         return {root: (at.unbounded(), size) for root, at in self.targets(op.operands[0]).items()}
 
 
+def only_accumulated(memory: Memory) -> dict[SSAValue, list[Operation]]:
+    """The global buffers that the kernel only adds to, with the additions to them alone."""
+    return {
+        root: [op for op in accesses if memory.only_root(op.operands[0])]
+        for root, accesses in memory.by_root.items()
+        if space_of(root) == "global" and all(type(op) is ad.AccumulateOp for op in accesses)
+    }
+
+
 def _meet(mine: Footprints, theirs: Footprints) -> bool:
     return any(
         root in theirs and at.meets(size, *theirs[root]) for root, (at, size) in mine.items()

@@ -1,12 +1,21 @@
-"""Which of a loop's carried values are sums, whose terms may come in any order."""
+"""Sums, whose terms may come in any order, and what is linear in them."""
 
 from __future__ import annotations
 
-from xdsl.dialects import arith, scf
-from xdsl.ir import SSAValue
+from collections.abc import Callable, Sequence
 
+from xdsl.dialects import arith, scf
+from xdsl.ir import Operation, SSAValue, Use
+
+from adlir.dialects import ad
 from adlir.passes.support.regions import Loop, passed_on
 from adlir.passes.support.values import LOOPS, is_float, walk
+
+_LINEAR_IN: dict[type[Operation], tuple[int, ...]] = {
+    **dict.fromkeys((arith.AddfOp, arith.SubfOp, arith.MulfOp, ad.UnlessZeroOp), (0, 1)),
+    **dict.fromkeys((arith.DivfOp, arith.NegfOp, arith.ExtFOp, arith.TruncFOp), (0,)),
+    arith.SelectOp: (1, 2),
+}
 
 
 def is_sum(loop: Loop, index: int) -> bool:
@@ -43,3 +52,29 @@ def is_sum(loop: Loop, index: int) -> bool:
 
 def only_sums(loop: Loop) -> bool:
     return all(is_sum(loop, index) for index in range(len(loop.carried)))
+
+
+def linear_values(
+    starts: Sequence[SSAValue], is_end: Callable[[Use], bool]
+) -> set[SSAValue] | None:
+    """All that depends on `starts`, or None if any of it may not be affine in them."""
+    found, pending = set(starts), list(starts)
+    while pending:
+        for use in pending.pop().uses:
+            user = use.operation
+            if is_end(use):
+                continue
+            if type(user) is scf.YieldOp and type(user.parent_op()) is scf.IfOp:
+                results = passed_on(use)
+            elif use.index in _LINEAR_IN.get(type(user), ()):
+                results = list(user.results)
+            else:
+                return None
+            pending += [value for value in results if value not in found]
+            found.update(results)
+    for op in (value.owner for value in found):
+        if type(op) is arith.MulfOp and found.issuperset(op.operands):
+            return None
+        if type(op) is ad.UnlessZeroOp and op.operands[1] not in found:
+            return None
+    return found

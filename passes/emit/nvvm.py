@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from xdsl.context import Context
@@ -12,9 +13,10 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from adlir.dialects import mem, simt
-from adlir.passes.emit.llvm import Emitter, llvm_type, padded, replace_by_code, symbol
+from adlir.passes.emit import vectors
+from adlir.passes.emit.llvm import Emitter, Unit, llvm_type, padded, replace_by_code, symbol
 from adlir.passes.support.builder import DERIVED, Builder
-from adlir.passes.support.launch import is_shared
+from adlir.passes.support.launch import Launch, is_shared
 from adlir.passes.support.regions import Loop, body_ops, erase
 from adlir.passes.support.values import (
     BARRIERS,
@@ -29,7 +31,7 @@ from adlir.passes.support.values import (
 )
 
 STATIC_SHARED_LIMIT = 48 * 1024
-UNROLL, _SHORT_BODY = 8, 100
+UNROLL, _SHORT_BODY = 4, 100
 _SHARED = "addrspace(3)"
 _REGISTERS: dict[type[Operation], str] = {
     gpu.ThreadIdOp: "tid",
@@ -41,17 +43,29 @@ _REGISTERS: dict[type[Operation], str] = {
 
 @dataclass(frozen=True)
 class EmitNvvmPass(ModulePass):
-    """Replace the kernels by a `host.code` that holds them as NVVM IR."""
+    """Replace the kernels by a `host.code` that holds them as NVVM IR.
+
+    `capability` is the GPU's, as 90 for 9.0. `registers` limits those of a thread, unless it is 0.
+    """
 
     name = "emit-nvvm"
 
+    capability: int = 0
+    registers: int = 0
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         with deep_recursion():
-            replace_by_code(op, "nvvm", NvvmEmitter)
+            replace_by_code(op, "nvvm", partial(NvvmEmitter, self))
 
 
 class NvvmEmitter(Emitter):
     GLOBAL_SPACE = "addrspace(1)"
+
+    def __init__(self, options: EmitNvvmPass, launch: Launch, unit: Unit) -> None:
+        self.options = options
+        super().__init__(launch, unit)
+        has_vectors = options.capability >= vectors.OLDEST
+        self.vectors = vectors.vector_additions(self.memory) if has_vectors else {}
 
     def prepare(self) -> None:
         """Shared arrays that together pass the limit for static ones become dynamic."""
@@ -92,6 +106,8 @@ class NvvmEmitter(Emitter):
         self.block(body)
         shape = self.launch.block_shape
         bounds = f' "nvvm.maxntid"="{",".join(map(str, shape))}"' if shape else ""
+        if self.options.registers:
+            bounds += f' "nvvm.maxnreg"="{self.options.registers}"'
         header = (
             f"define ptx_kernel void @{symbol(self.launch)}({', '.join(parameters)}){bounds} {{"
         )
@@ -146,6 +162,20 @@ class NvvmEmitter(Emitter):
         function = f"__nv_sincos{'f' if angle.type == f32 else ''}"
         self.call("void", function, self.typed(angle), *(f"ptr {slot}" for slot in slots))
         return [self.value(f"load {kind}, ptr {slot}") for slot in slots]
+
+    def access(self, op: Operation) -> str | None:
+        if op not in self.vectors:
+            return super().access(op)
+        if elements := self.vectors[op]:
+            assert elements[0] is not None
+            terms = [self.typed(e.operands[1]) if e else "float -0.0" for e in elements]
+            fields = ", ".join(f"${k + 1}" for k in range(len(terms)))
+            code = f"red.relaxed.gpu.global.add.v{len(terms)}.f32 [$0], {{{fields}}};"
+            kind, pointer = f"ptr {self.GLOBAL_SPACE}", self.typed(elements[0].operands[0])
+            place = self.value(f"addrspacecast {pointer} to {kind}")
+            operands = ", ".join([f"{kind} {place}", *terms])
+            self.line(f'call void asm sideeffect "{code}", "l{",f" * len(terms)}"({operands})')
+        return None
 
     def atomic(self, op: Operation, spaces: set[str], scope: str = "") -> str:
         scope = f'syncscope("{"block" if spaces == {"shared"} else "device"}") '

@@ -7,9 +7,8 @@ from collections.abc import Collection, Sequence
 from xdsl.dialects import arith, scf
 from xdsl.ir import Block, Operation, SSAValue
 
-from adlir.dialects import ad
 from adlir.passes.support.builder import Builder, Renaming
-from adlir.passes.support.regions import Loop, arms, body_ops, passed_on, terminator
+from adlir.passes.support.regions import arms, body_ops, terminator
 from adlir.passes.support.values import constant
 
 Entry = SSAValue | None
@@ -18,31 +17,6 @@ Column = list[Entry]
 """An adjoint's coefficient for each carried one, and last the part that depends on none."""
 
 _SUMS = (arith.AddfOp, arith.SubfOp)
-_LINEAR_IN: dict[type[Operation], tuple[int, ...]] = {
-    **dict.fromkeys((*_SUMS, arith.MulfOp, ad.UnlessZeroOp), (0, 1)),
-    **dict.fromkeys((arith.DivfOp, arith.NegfOp, arith.ExtFOp, arith.TruncFOp), (0,)),
-    arith.SelectOp: (1, 2),
-}
-
-
-def linear_values(loop: Loop) -> set[SSAValue] | None:
-    """All that depends on the carried values, or None if any of it may not be affine in them."""
-    found, pending = set(loop.carried), list(loop.carried)
-    while pending:
-        for use in pending.pop().uses:
-            user = use.operation
-            if user is loop.body.last_op:
-                continue
-            if type(user) is scf.YieldOp and type(user.parent_op()) is scf.IfOp:
-                results = passed_on(use)
-            elif use.index in _LINEAR_IN.get(type(user), ()):
-                results = list(user.results)
-            else:
-                return None
-            pending += [value for value in results if value not in found]
-            found.update(results)
-    products = (value.owner for value in found if type(value.owner) is arith.MulfOp)
-    return None if any(found.issuperset(op.operands) for op in products) else found
 
 
 class Evaluator:

@@ -11,8 +11,7 @@ from adlir.passes.analysis.cost import arithmetic_cost
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.proofs import Unproved, prove_private
 from adlir.passes.analysis.memory import Memory, space_of, writes
-from adlir.passes.analysis.sums import is_sum
-from adlir.passes.fuse_sweeps.linear import linear_values
+from adlir.passes.analysis.sums import is_sum, linear_values
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop
 from adlir.passes.support.slices import slice_of
@@ -85,7 +84,7 @@ class Pair:
         mirror, rows = self.mirror, len(self.state)
         if any(isinstance(op, mem.Access) and writes(op) for op in self.ops):
             raise Unsuited("it adds to gradients, and those terms depend on later iterations")
-        linear = linear_values(mirror)
+        linear = linear_values(mirror.carried, lambda use: use.operation is mirror.body.last_op)
         size = rows * sum(size_of(value.type) for value in mirror.carried)
         kinds = {value.type for value in mirror.carried}
         if linear is None or len(kinds) > 1 or rows > MAX_STATE or size > MAX_JACOBIAN:

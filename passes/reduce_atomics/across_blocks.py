@@ -3,17 +3,27 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from itertools import groupby
 
-from xdsl.dialects.builtin import UnitAttr
+from xdsl.dialects.builtin import UnitAttr, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from adlir.dialects import ad
 from adlir.dialects.simt import WARP
-from adlir.passes.analysis.memory import Memory, space_of
+from adlir.passes.analysis.memory import Memory, only_accumulated
 from adlir.passes.rules.shuffle_rule import group_sum
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.launch import POOLED, Launch, remark
-from adlir.passes.support.values import ID_OPS, accessed_type, is_computable, size_of
+from adlir.passes.support.values import (
+    ID_OPS,
+    accessed_type,
+    base_of,
+    is_computable,
+    offsets_of,
+    size_of,
+)
 
 NAME = "reduce-atomics"
 MAX_SUMS = 64
@@ -21,15 +31,8 @@ BYTES_AN_ATOMIC = 16 * 1024
 """Blocks that move this much for each sum are few enough as they are."""
 WAVES = 8
 """How many times the blocks fill the device. More even out the load; fewer save atomics."""
-
-
-def only_accumulated(memory: Memory) -> dict[SSAValue, list[Operation]]:
-    """The global buffers that the kernel only adds to, with the additions to them alone."""
-    return {
-        root: [op for op in accesses if memory.only_root(op.operands[0])]
-        for root, accesses in memory.by_root.items()
-        if space_of(root) == "global" and all(type(op) is ad.AccumulateOp for op in accesses)
-    }
+SHARE = 32
+"""Beyond the first wave, each block takes at least this many of the kernel's own."""
 
 
 def add_unless_zero(b: Builder, pointer: SSAValue, total: SSAValue) -> Operation:
@@ -70,7 +73,9 @@ def sum_across_blocks(launch: Launch) -> set[Operation]:
 
     moved = sum(size_of(accessed_type(op)) for op in memory.accesses)
     if moved * threads < BYTES_AN_ATOMIC * len(sites):
-        launch.limit_blocks(f"floor({WAVES} * {launch.device('threads')}, {threads})")
+        wave = f"floor({launch.device('threads')}, {threads})"
+        blocks = " * ".join(map(launch.name, launch.op.operands[:3]))
+        launch.limit_blocks(f"min({WAVES} * {wave}, max({wave}, floor({blocks}, {SHARE})))")
     end = Builder.at_end(launch.body)
     warps = -(-threads // WARP)
     rank = end.thread_rank()
@@ -87,14 +92,34 @@ def sum_across_blocks(launch: Launch) -> set[Operation]:
     end.barrier()
 
     finished = set()
-    for k, (pointer, ((_, kind), ops)) in enumerate(zip(pointers, sites.items(), strict=True)):
-        b = end.at(ops[0]).nested()
-        total = b.load(b.offset(partials, 8 * warps * k), kind)
-        for warp in range(1, warps):
-            total = b.add(total, b.load(b.offset(partials, 8 * (warps * k + warp)), kind))
-        finished.add(add_unless_zero(b, pointer, total))
-        end.branch_of(end.compare("eq", rank, k % warps * WARP), (b, ()), (end.nested(), ()))
+    places = [(pointer, kind) for pointer, (_, kind) in zip(pointers, sites, strict=True)]
+    for first, last in _batches(places, min(threads, WARP)):
+        site, kind = list(sites.values())[first][0], places[first][1]
+
+        def collect(b: Builder) -> None:
+            slots = b.offset(partials, b.add(rank, first), 8 * warps)
+            total = reduce(b.add, (b.load(b.offset(slots, 8 * k), kind) for k in range(warps)))
+            finished.add(add_unless_zero(b, choose(b, rank, pointers[first:last]), total))
+
+        end.at(site).branch(end.compare("ult", rank, last - first), collect)
     return finished
+
+
+def _batches(places: list[tuple[SSAValue, Attribute]], most: int) -> Iterator[tuple[int, int]]:
+    """Lanes that add to one buffer together cost one request, where warps would cost one each."""
+    first = 0
+    for _, group in groupby(places, lambda place: (base_of(place[0]), place[1])):
+        end = first + len(list(group))
+        yield from ((k, min(k + most, end)) for k in range(first, end, most))
+        first = end
+
+
+def choose(b: Builder, index: SSAValue, pointers: Sequence[SSAValue]) -> SSAValue:
+    """`pointers[index]`, where all have one base."""
+    offset, *others = (reduce(b.add, offsets_of(p)[1], b.const(0, i64)) for p in pointers)
+    for k, other in enumerate(others, 1):
+        offset = b.select(b.compare("eq", index, k), other, offset)
+    return b.offset(base_of(pointers[0]), offset)
 
 
 def _warp_total(b: Builder, value: SSAValue, threads: int) -> SSAValue:

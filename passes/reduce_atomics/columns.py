@@ -8,22 +8,21 @@ from functools import reduce
 from typing import NamedTuple
 
 from xdsl.dialects import gpu
-from xdsl.dialects.builtin import i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from adlir.dialects.simt import WARP
-from adlir.passes.analysis.memory import Memory
+from adlir.passes.analysis.memory import Memory, only_accumulated
 from adlir.passes.analysis.uniformity import Uniformity
 from adlir.passes.reduce_atomics.across_blocks import (
     NAME,
     add_unless_zero,
-    only_accumulated,
+    choose,
     sum_in_register,
 )
 from adlir.passes.support.builder import Builder, Renaming
 from adlir.passes.support.launch import Launch, remark
 from adlir.passes.support.slices import slice_of
-from adlir.passes.support.values import accessed_type, base_of, is_speculatable, offsets_of, size_of
+from adlir.passes.support.values import accessed_type, base_of, is_speculatable, size_of
 
 MAX_SUMS = 320
 """The bytes of registers that they may take."""
@@ -118,11 +117,8 @@ def _sum_over_warps(
         def collect(b: Builder) -> None:
             slots = b.offset(stage, b.add(b.lane(), b.mul(warp, threads)), size)
             terms = (b.load(b.offset(slots, k * WARP * size), kind) for k in range(warps))
-            root, offset = base_of(batch[0].pointer), b.const(0, i64)
-            for k, column in enumerate(batch):
-                place = reduce(b.add, offsets_of(column.pointer)[1], b.const(0, i64))
-                offset = b.select(b.compare("eq", warp, k), place, offset)
-            made.append(add_unless_zero(b, b.offset(root, offset), reduce(b.add, terms)))
+            pointer = choose(b, warp, [column.pointer for column in batch])
+            made.append(add_unless_zero(b, pointer, reduce(b.add, terms)))
 
         b.at(batch[0].site).branch(b.compare("ult", warp, len(batch)), collect)
         b.barrier()

@@ -7,9 +7,8 @@ from xdsl.dialects.builtin import f32, f64, i32, i64
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from adlir.dialects import host, mem
-from adlir.passes.analysis.memory import Memory
-from adlir.passes.analysis.uniformity import Level, Uniformity
-from adlir.passes.reduce_atomics.across_blocks import NAME, add_unless_zero, only_accumulated
+from adlir.passes.analysis.memory import Memory, only_accumulated
+from adlir.passes.reduce_atomics.across_blocks import NAME, add_unless_zero
 from adlir.passes.support.builder import Builder, Values
 from adlir.passes.support.launch import Launch, is_shared, remark
 from adlir.passes.support.values import (
@@ -35,7 +34,7 @@ _BLOCK = 256
 
 def sum_crowded_buffers(launch: Launch, finished: set[Operation]) -> None:
     """The additions are counted by threads, and if they are in a loop by the largest array."""
-    memory, uniformity = Memory(launch.body), Uniformity(launch)
+    memory = Memory(launch.body)
     for root, accesses in only_accumulated(memory).items():
         result, kinds = launch.passed_as(root), {accessed_type(op) for op in accesses}
         is_plain = len(kinds) == 1 and all(base_of(op.operands[0]) is root for op in accesses)
@@ -52,8 +51,7 @@ def sum_crowded_buffers(launch: Launch, finished: set[Operation]) -> None:
         if not launch.fails(is_sparse):
             launch.decide([is_sparse])
             continue
-        is_spread = any(uniformity[op.operands[0]] == Level.THREAD for op in accesses)
-        is_table = is_all and is_spread and launch.block_size and _fits_in_shared(launch, size)
+        is_table = is_all and launch.block_size and _fits_in_shared(launch, size)
         is_single = kinds == {f32} and len(accesses) == len(memory.by_root[root])
         if is_single and not (is_table and launch.decide([f"{TINY_TABLE} < {size}"]) is None):
             _widen(launch, root, accesses, size)

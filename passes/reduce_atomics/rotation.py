@@ -14,7 +14,7 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import i1, i32, i64
 from xdsl.ir import Block, Operation, SSAValue
 
-from adlir.dialects import ad, mem, simt
+from adlir.dialects import ad, mem
 from adlir.dialects.simt import WARP
 from adlir.passes.analysis.cost import arithmetic_cost
 from adlir.passes.analysis.indices.forms import Forms
@@ -43,7 +43,7 @@ DEAR = 16
 """The arithmetic of an iteration that is not worth repeating to save its shuffles."""
 
 
-def rotate_loops(launch: Launch, only_dear: bool, only_certain: bool) -> set[Operation]:
+def rotate_loops(launch: Launch, only_dear: bool) -> set[Operation]:
     """Returns the atomics that take the warps' sums."""
     if launch.block_size is None or launch.block_size % WARP:
         return set()
@@ -54,7 +54,7 @@ def rotate_loops(launch: Launch, only_dear: bool, only_certain: bool) -> set[Ope
             continue
         is_certain = uniformity.is_reached_together(op)
         is_dear = op.results and arithmetic_cost(walk(op)) >= DEAR
-        if (is_certain or not only_certain) and (is_dear or not only_dear):
+        if is_dear or not only_dear:
             rotation = _Rotation(Loop(op), memory, uniformity, is_certain)
             if rotation.sites and rotation.is_legal() and rotation.pays(forms):
                 rotations.append(rotation)
@@ -125,8 +125,7 @@ class _Rotation:
 
         is_suited = b.compare("sge", trips, MIN_TRIPS)
         if not self.is_certain:
-            present = b.emit(simt.ActiveMaskOp, (), [i32]).results[0]
-            is_suited = b.and_(is_suited, b.compare("eq", present, -1))
+            is_suited = b.and_(is_suited, b.is_whole_warp())
         erase(loop.op, *b.branch(is_suited, rotated, lambda b: b.duplicate(loop.op)))
         return made
 

@@ -1,91 +1,183 @@
 """Where each thread adds to a run of adjacent elements, adjacent lanes take adjacent elements.
 
 The memory system serves atomics by the sector, so a run then costs a few of those, not one each.
+The gradient often needs the run that the kernel read, too, and that is loaded in the same way.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import reduce
 
 from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import Operation, SSAValue
 
-from adlir.dialects import ad, mem, simt
+from adlir.dialects import ad, simt
 from adlir.dialects.simt import WARP
-from adlir.passes.analysis.memory import Memory
+from adlir.passes.analysis.memory import Memory, only_accumulated
 from adlir.passes.analysis.uniformity import Level, Uniformity
-from adlir.passes.reduce_atomics.across_blocks import NAME, only_accumulated
-from adlir.passes.support.builder import Builder
+from adlir.passes.reduce_atomics.across_blocks import NAME
+from adlir.passes.support.builder import Builder, Values
 from adlir.passes.support.launch import Launch, remark
 from adlir.passes.support.regions import erase
 from adlir.passes.support.values import (
     accessed_type,
     base_of,
+    number,
+    offsets_of,
     size_of,
     split_constant,
 )
 
 MIN_RUN = 4
 MAX_STAGE = 24 * 1024
+VECTOR = 16
+
+Move = Callable[[Builder, Values, Values], None]
 
 
 def spread_runs(launch: Launch, finished: set[Operation]) -> None:
     threads = launch.block_size
     if threads is None or threads % WARP:
         return
-    uniformity = Uniformity(launch)
+    memory, uniformity = Memory(launch.body), Uniformity(launch)
+
+    def runs_in(accesses: Iterable[Operation]) -> list[_Run]:
+        own = (op for op in accesses if uniformity[op.operands[0]] == Level.THREAD)
+        return [run for run in _find_runs(launch, own) if threads * run.bytes <= MAX_STAGE]
+
+    additions = (op for ops in only_accumulated(memory).values() for op in ops)
+    runs = runs_in(op for op in additions if op not in finished)
+    if not runs:
+        return
+    places = {run.amounts for run in runs}
+    loads = runs_in(op for op in memory.accesses if memory.is_constant(op))
+    loads = [run for run in loads if run.amounts in places and not run.is_aligned]
+    room = (max(run.bytes for run in (*runs, *loads)) + 8) * WARP
+    b = Builder.at_start(launch.body)
+    stages = b.alloca("shared", room * threads // WARP, "runs")
+    stage = b.offset(stages, b.div(b.thread_rank(), WARP), room)
+    for run in runs:
+        name = launch.label(run.root)
+        remark(run.ops[0], NAME, f"{name} gets runs of {len(run.ops)} elements from adjacent lanes")
+        finished |= run.add(stage)
+    for run in loads:
+        run.load(stage)
+
+
+def _find_runs(launch: Launch, accesses: Iterable[Operation]) -> Iterator[_Run]:
     groups: dict[Hashable, dict[int, Operation]] = defaultdict(dict)
-    order: dict[Operation, int] = {}
-    for root, accesses in only_accumulated(Memory(launch.body)).items():
-        for op in accesses:
-            start, offset = split_constant(op.operands[0])
-            if base_of(start) is root and uniformity[start] == Level.THREAD and op not in finished:
-                groups[op.parent, start, accessed_type(op)].setdefault(offset, op)
-                order[op] = len(order)
-    runs = []
+    for op in accesses:
+        start, offset = split_constant(op.operands[0])
+        if base_of(start).owner is launch.body:
+            groups[op.parent, start, accessed_type(op)].setdefault(offset, op)
     for group in groups.values():
-        ops = [group[offset] for offset in sorted(group)]
-        size = size_of(accessed_type(ops[0]))
-        is_run = sorted(group) == list(range(min(group), max(group) + 1, size))
-        if is_run and len(ops) >= MIN_RUN and threads * len(ops) * size <= MAX_STAGE:
-            runs.append(ops)
-    if runs:
-        room = max(len(ops) * size_of(accessed_type(ops[0])) for ops in runs) * WARP
-        b = Builder.at_start(launch.body)
-        stage = b.alloca("shared", room * threads // WARP, "runs")
-        for ops in runs:
-            name = launch.label(base_of(ops[0].operands[0]))
-            remark(ops[0], NAME, f"{name} gets runs of {len(ops)} elements from adjacent lanes")
-            last = Builder.before(max(ops, key=order.__getitem__))
-            finished |= _spread(
-                last, ops, last.offset(stage, last.div(last.thread_rank(), WARP), room)
+        size = size_of(accessed_type(next(iter(group.values()))))
+        offsets = list(range(min(group), max(group) + 1, size)[: len(group) + 1])
+        if sorted(group) != offsets or len(group) < MIN_RUN or size < 4:
+            continue
+        length = len(group) if len(group) <= WARP // 2 else WARP // 2
+        for first in range(0, len(group) - MIN_RUN + 1, length):
+            ops = [group[offset] for offset in offsets[first : first + length]]
+            yield _Run(launch, ops, [op for op in group.values() if op in ops])
+
+
+class _Run:
+    def __init__(self, launch: Launch, ops: list[Operation], in_order: list[Operation]) -> None:
+        """`ops` are in the order of their addresses, and `in_order` in that of the program."""
+        self.launch = launch
+        self.ops = ops
+        self.earliest, self.latest = in_order[0], in_order[-1]
+        self.kind = accessed_type(ops[0])
+        self.size = size_of(self.kind)
+        self.bytes = len(ops) * self.size
+        start, self.shift = split_constant(ops[0].operands[0])
+        self.root, amounts = offsets_of(start)
+        self.amounts = tuple(amounts)
+        self.is_aligned = any(number(op, "align") >= VECTOR for op in ops)
+
+    def own(self, b: Builder, stage: SSAValue) -> Iterator[tuple[SSAValue, int | None]]:
+        """Where the lane's run is staged, and how each element is aligned."""
+        start = b.offset(stage, b.lane(), self.bytes)
+        for offset in range(0, self.bytes, self.size):
+            yield (
+                b.offset(start, offset),
+                None if offset % VECTOR or self.bytes % VECTOR else VECTOR,
             )
 
+    def deal(self, b: Builder, stage: SSAValue, move: Move) -> None:
+        """Calls `move` with each element of the lane's share and where that is staged.
 
-def _spread(b: Builder, ops: list[Operation], stage: SSAValue) -> set[Operation]:
-    """Returns the atomics that replace `ops`, which are in the order of their addresses."""
-    kind, first, made = accessed_type(ops[0]), ops[0].operands[0], set()
-    size, root = size_of(kind), base_of(first)
+        A step covers as many whole runs as fit in a warp, so a lane keeps its place in a run.
+        """
+        size = self.launch.name(self.launch.size(self.launch.passed_as(self.root)))
+        kind = i32 if self.launch.decide([f"{size} < {2**31}"]) is None else i64
+        length, lane = len(self.ops), b.lane()
+        starts, count = b.offset(stage, WARP * self.bytes), WARP // length
+        start = b.resize(reduce(b.add, self.amounts, b.const(self.shift, i64)), kind)
+        b.store(start, b.offset(starts, lane, size_of(kind)))
+        _wait(b)
 
-    def together(b: Builder) -> None:
-        lane = b.lane()
-        offset = b.sub(*(b.op(mem.AddressOp, pointer, to=i64) for pointer in (first, root)))
-        for k, op in enumerate(ops):
-            b.store(op.operands[1], b.offset(stage, b.add(b.mul(lane, len(ops)), k), size))
-        b.emit(simt.WarpBarrierOp, [b.const(-1, i32)])
-        for k in range(len(ops)):
-            place = b.add(lane, k * WARP)
-            run = b.offset(root, b.shuffle("idx", -1, offset, b.div(place, len(ops))))
-            value = b.load(b.offset(stage, place, size), kind)
-            made.add(b.emit(ad.AccumulateOp, [b.offset(run, b.rem(place, len(ops)), size), value]))
-        b.emit(simt.WarpBarrierOp, [b.const(-1, i32)])
+        def steps(firsts: range, runs: int) -> None:
+            def work(b: Builder) -> None:
+                mine = b.offset(starts, b.div(lane, length), size_of(kind))
+                base = b.offset(self.root, b.rem(lane, length), self.size)
+                slots = b.offset(stage, lane, self.size)
+                offsets = [b.load(b.offset(mine, k * size_of(kind)), kind) for k in firsts]
+                elements = [b.offset(base, offset) for offset in offsets]
+                move(b, elements, [b.offset(slots, k * self.bytes) for k in firsts])
 
-    def apart(b: Builder) -> None:
-        made.update(b.at(op).emit(ad.AccumulateOp, op.operands) for op in ops)
+            b.branch(b.compare("ult", lane, runs * length), work)
 
-    present = b.emit(simt.ActiveMaskOp, (), [i32]).results[0]
-    b.branch(b.compare("eq", present, -1), together, apart)
-    for op in ops:
-        erase(op)
-    return made
+        steps(range(0, WARP - count + 1, count), count)
+        if rest := WARP % count:
+            steps(range(WARP - rest, WARP, count), rest)
+        _wait(b)
+
+    def add(self, stage: SSAValue) -> set[Operation]:
+        """Returns the atomics that take the run's place."""
+        made: set[Operation] = set()
+
+        def move(b: Builder, elements: Values, slots: Values) -> None:
+            values = [b.load(slot, self.kind) for slot in slots]
+            made.update(b.emit(ad.AccumulateOp, p) for p in zip(elements, values, strict=True))
+
+        def together(b: Builder) -> None:
+            for op, (slot, align) in zip(self.ops, self.own(b, stage), strict=True):
+                b.store(op.operands[1], slot, align=align)
+            self.deal(b, stage, move)
+
+        def apart(b: Builder) -> None:
+            made.update(b.at(op).emit(ad.AccumulateOp, op.operands) for op in self.ops)
+
+        b = Builder.before(self.latest)
+        b.branch(b.is_whole_warp(), together, apart)
+        for op in self.ops:
+            erase(op)
+        return made
+
+    def load(self, stage: SSAValue) -> None:
+        def move(b: Builder, elements: Values, slots: Values) -> None:
+            values = [b.load(element, self.kind) for element in elements]
+            for value, slot in zip(values, slots, strict=True):
+                b.store(value, slot)
+
+        def together(b: Builder) -> Values:
+            self.deal(b, stage, move)
+            values = [b.load(slot, self.kind, align=align) for slot, align in self.own(b, stage)]
+            _wait(b)
+            return values
+
+        def apart(b: Builder) -> Values:
+            start = reduce(b.offset, self.amounts, self.root)
+            offsets = range(self.shift, self.shift + self.bytes, self.size)
+            return [b.load(b.offset(start, offset), self.kind) for offset in offsets]
+
+        b = Builder.before(self.earliest)
+        for op, value in zip(self.ops, b.branch(b.is_whole_warp(), together, apart), strict=True):
+            erase(op, value)
+
+
+def _wait(b: Builder) -> None:
+    b.emit(simt.WarpBarrierOp, [b.const(-1, i32)])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import i32, i64
+from xdsl.dialects.builtin import i64
 from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import ad, mem, simt
@@ -62,7 +62,7 @@ def sum_over_loops(launch: Launch) -> None:
         )
 
 
-def sum_over_warps(launch: Launch, finished: set[Operation], only_certain: bool) -> None:
+def sum_over_warps(launch: Launch, finished: set[Operation]) -> None:
     if launch.block_size is None or launch.block_size < simt.WARP:
         return
     uniformity, forms = Uniformity(launch), Forms(launch)
@@ -72,8 +72,6 @@ def sum_over_warps(launch: Launch, finished: set[Operation], only_certain: bool)
         is_uniform = uniformity[op.operands[0]] <= Level.WARP
         if op not in finished and (is_uniform or _changes_slowly(op, forms)):
             is_certain = is_whole and is_uniform and uniformity.is_reached_together(op)
-            if only_certain and not is_certain:
-                continue
             chosen.append((op, is_certain))
             how = "summed over the warp where its lanes share the address, then one atomic"
             remark(op, NAME, f"{launch.label(root)} is {how}")
@@ -113,7 +111,6 @@ def _merge_lanes(op: Operation, is_certain: bool) -> None:
     if is_certain:
         together(b)
     else:
-        present = b.emit(simt.ActiveMaskOp, (), [i32]).results[0]
-        (is_shared,) = b.branch(b.compare("eq", present, -1), agree)
+        (is_shared,) = b.branch(b.is_whole_warp(), agree)
         b.branch(is_shared, together, lambda b: b.emit(ad.AccumulateOp, [pointer, value]).results)
     erase(op)

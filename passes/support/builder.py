@@ -256,6 +256,10 @@ class Builder:
     def barrier(self) -> None:
         self.emit(gpu.BarrierOp)
 
+    def is_whole_warp(self) -> SSAValue:
+        """Whether all 32 lanes happen to be here together."""
+        return self.compare("eq", self.emit(simt.ActiveMaskOp, (), [i32]).results[0], -1)
+
     def ballot(self, mask: Operand, vote: SSAValue) -> SSAValue:
         return self.emit(simt.BallotOp, [self.value(mask, i32), vote], [i32]).results[0]
 

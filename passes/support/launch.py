@@ -285,6 +285,11 @@ class Launch:
             self.host.op(host.AllocOp, self.size(buffer), to=mem.ptr, label=buffer.owner.label),
         )
 
+    def fill(self, buffer: SSAValue) -> None:
+        """Undoes `leave_unfilled`."""
+        if isinstance(old := buffer.owner, host.AllocOp):
+            erase(old, Builder.before(old).op(host.ZerosOp, old.bytes, to=mem.ptr, label=old.label))
+
     def add_input(self, name: str) -> SSAValue:
         """Takes one more buffer from the caller."""
         block = self.function.body.block
@@ -350,6 +355,8 @@ class Launch:
             example = TYPICAL | (self.read(EXAMPLE) or {})
             if isinstance(owner, host.FormulaOp):
                 found = self._evaluate(owner.text.data, owner.values)
+            elif isinstance(owner, host.DeviceOp):
+                found = example.get(f"device {text(owner, 'key')}")
             elif isinstance(owner, Block | host.SizeOp):
                 found = example.get(self.label(value if isinstance(owner, Block) else owner.buffer))
             self._examples[value] = found

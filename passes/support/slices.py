@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterable
 from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
 
-from adlir.passes.support.values import captured, walk
+from adlir.passes.support.regions import move_before
+from adlir.passes.support.values import captured, is_speculatable, is_within, walk
 
 
 def is_made_of(op: Operation, is_allowed: Callable[[Operation], bool]) -> bool:
@@ -38,3 +39,21 @@ def slice_of(
         return True
 
     return list(ops) if all(map(visit, values)) else None
+
+
+def move_up(op: Operation, anchor: Operation) -> bool:
+    """Moves `op` before `anchor` along with the arithmetic that it needs, if it needs no more.
+
+    `anchor` is an earlier operation of its block, or the one that holds that block.
+    """
+
+    def is_ready(value: SSAValue) -> bool:
+        owner = value.owner
+        if isinstance(owner, Operation) and owner.parent is anchor.parent:
+            return owner.is_before_in_block(anchor)
+        return not is_within(value, anchor)
+
+    needed = slice_of([*op.operands, *captured(op)], is_ready, is_speculatable)
+    for early in () if needed is None else (*needed, op):
+        move_before(early, anchor)
+    return needed is not None

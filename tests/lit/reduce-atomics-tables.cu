@@ -26,3 +26,19 @@ __global__ void a_run_with_a_gap(const float* x, const int* at, float* y) {
   const float* p = x + at[I];
   y[I] = p[0] * p[1] + p[4] * p[2];
 }
+
+// SMALL-LABEL: module @the_nodes_of_an_element
+// LARGE-LABEL: module @the_nodes_of_an_element
+// LARGE-SAME:  merged between neighbouring lanes
+// LARGE:       simt.shuffle "up"
+__global__ void the_nodes_of_an_element(const float* x, const int2* at, float* y) {
+  y[I] = x[at[I].x] * x[at[I].y];
+}
+
+// SMALL-LABEL: module @nodes_that_are_found_through_data
+// LARGE-LABEL: module @nodes_that_are_found_through_data
+// LARGE-NOT:   simt.shuffle
+// LARGE:       gpu.return
+__global__ void nodes_that_are_found_through_data(const float* x, const int* at, float* y) {
+  y[I] = x[at[at[I]]] * x[at[at[I] + 1]];
+}

@@ -152,6 +152,17 @@ def assert_matches_differences(device, f, grid, block, args, wrt, seeds, **optio
         assert_close(grads[name], wanted, 1e-6)
 
 
+def assert_directional(device, f, grid, block, args, wrt, seeds, **options):
+    """Like `assert_matches_differences`, along one random direction of each input."""
+    for name, gradient in device.gradient(f, grid, block, args, wrt, seeds, **options).items():
+        direction, losses = random(gradient.shape, seed=5), []
+        for step in (1e-6, -1e-6):
+            moved = args | {name: args[name] + step * direction}
+            after = Device("cpu").forward(f, grid, block, moved)
+            losses.append(sum(np.vdot(seed, after[k]) for k, seed in seeds.items()))
+        assert_close(np.vdot(gradient, direction), (losses[0] - losses[1]) / 2e-6, 1e-6)
+
+
 def assert_squares(device, f, n=5):
     """`f` has the parameters of SQUARE, and its gradient."""
     x, seed = random(n), random(n, seed=1)

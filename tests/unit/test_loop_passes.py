@@ -1,10 +1,10 @@
-"""The passes that fuse, unroll, rotate and tabulate loops, against finite differences."""
+"""The passes that fuse, unroll, rotate, split and tabulate loops, against finite differences."""
 
 from functools import cache
 
 import numpy as np
 import pytest
-from support import Device, assert_close, kernel_of, random
+from support import assert_close, assert_directional, kernel_of, random
 
 import adlir
 
@@ -108,6 +108,16 @@ CASES = {
             {WARP_SUM}
             for (int c = lane; c < n; c += 32) out[c] = in[c] * rsqrt(sum) * w[c];""",
     ),
+    "a row's softmax": (
+        "unroll",
+        "unrolled",
+        f"""{ROW}
+            double most = -9;
+            for (int c = lane; c < n; c += 32) most = fmax(most, in[c]);
+            for (int c = lane; c < n; c += 32) sum += exp(in[c] - most);
+            {WARP_SUM}
+            for (int c = lane; c < n; c += 32) out[c] = exp(in[c] - most) / sum + w[0];""",
+    ),
     "a block for each row": (
         "unroll",
         "w is summed in registers over many blocks",
@@ -140,17 +150,11 @@ def problem(rows, n):
 
 
 def assert_right(device, name, rows, n, disable=()):
-    """Along a random direction of each input."""
-    f, (args, seeds) = compiled(name), problem(rows, n)
+    args, seeds = problem(rows, n)
     seeds = seeds if "*=" in CASES[name][2] else {"y": seeds["y"]}
-    grads = device.gradient(f, GRID, BLOCK, args, ("x", "w"), seeds, disable=disable)
-    for key, gradient in grads.items():
-        direction, losses = random(gradient.shape, seed=5), []
-        for step in (1e-6, -1e-6):
-            moved = args | {key: args[key] + step * direction}
-            after = Device("cpu").forward(f, GRID, BLOCK, moved)
-            losses.append(sum(seed @ after[k] for k, seed in seeds.items()))
-        assert_close(gradient @ direction, (losses[0] - losses[1]) / 2e-6, 1e-6)
+    assert_directional(
+        device, compiled(name), GRID, BLOCK, args, ("x", "w"), seeds, disable=disable
+    )
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -168,6 +172,41 @@ def test_with_and_without_the_pass(device, name):
 @pytest.mark.parametrize("n", [1, 128, 129, 250])
 def test_rows_at_the_ends_of_an_unrolled_length(device, n):
     assert_right(device, "a row's norm", 3, n)
+
+
+PAIRS = "double sum = x[i] * 3, v = x[i];"
+TILED = f"""__shared__ double tile[64];
+            {PAIRS}
+            for (int base = 0; base < n; base += 64) {{
+              FILL;
+              __syncthreads();
+              for (int k = 0; k < 64; k++) sum += sin(v * tile[k]);
+              __syncthreads();
+            }}
+            y[i] = 2 * sum + v * v;"""
+LONG = {
+    "direct": (
+        True,
+        f"{PAIRS} for (int k = 3; k < n; k += 2) sum += sin(v * w[k]); y[i] = sum - v;",
+    ),
+    "in a branch": (
+        True,
+        f"""{PAIRS}
+            if (i % 3) for (int k = 0; k < n; k++) sum += sin(v * w[k]);
+            y[i] = sum + x[i + 128] * w[0];""",
+    ),
+    "tiled": (True, TILED.replace("FILL", "tile[t] = base + t < n ? w[base + t] : 0")),
+    "a stale tile": (False, TILED.replace("FILL", "if (base + t < n) tile[t] = w[base + t]")),
+}
+
+
+@pytest.mark.parametrize("name", LONG)
+def test_a_long_loop_of_few_threads_is_split(device, name):
+    is_split, body = LONG[name]
+    f, (args, seeds) = kernel_of(PARAMETERS, body), problem(1, 1201)
+    text = adlir.vjp(f, ("x", "w"), "y").explain(GRID, BLOCK, tuple(args.values()))
+    assert ("split-loop" in text) == is_split
+    assert_directional(device, f, GRID, BLOCK, args, ("x", "w"), {"y": seeds["y"]})
 
 
 def test_an_update_in_place_needs_no_tape_and_no_copy(device):

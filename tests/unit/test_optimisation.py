@@ -112,7 +112,7 @@ def test_explain_gives_each_line_its_outcome():
         for (int k = 0; k < n; ++k) y = sin(y * c + table[k % 4]);
         out[i] = y;""",
     )
-    args = np.ones(64), np.ones(4), np.zeros(64, np.int32), np.ones(64), 9
+    args = np.ones(64), np.ones(4), np.zeros(64, np.int32), np.ones(64), 99
     text = adlir.vjp(f).explain(2, 32, args)
     parts = re.split(r"^<source>:(\d+): ", text, flags=re.MULTILINE)
     lines = dict(zip(map(int, parts[1::2]), parts[2::2], strict=True))

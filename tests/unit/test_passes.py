@@ -56,7 +56,7 @@ def blocks(n):
 
 
 def recurrence(x, w):
-    steps = np.arange(len(x)) % 7
+    steps = np.arange(len(x)) ** 2 % 7
     for k in range(6):
         x = np.where(k < steps, np.sin(x) * np.exp(w[k]), x)
     return x
@@ -87,7 +87,7 @@ CASES = {
     "recurrence": Case(
         """if (i >= n) return;
            real v = x[i];
-           for (int k = 0; k < i % 7; k++) v = sin(v) * exp(w[k]);
+           for (int k = 0; k < i * i % 7; k++) v = sin(v) * exp(w[k]);
            y[i] = v;""",
         recurrence,
         {"to-be-recorded": "saves 8 bytes an iteration"},
@@ -147,6 +147,27 @@ CASES = {
            for (int c = threadIdx.x; c < n; c += 64) y[c] = sum * sum * x[c] * w[0];""",
         lambda x, w: np.bincount(c := np.arange(len(x)) % 64, np.sin(x))[c] ** 2 * x * w[0],
         {"unroll": "unrolled"},
+    ),
+    "long-sum": Case(
+        """if (i >= n) return;
+           real sum = 0, v = x[i];
+           for (int k = 0; k < 999; k++) sum += sin(v * w[k % 8]) / 999;
+           y[i] = sum;""",
+        lambda x, w: np.sin(np.outer(x, w[np.arange(999) % 8])).mean(1),
+        {"split-loop": "share this loop out"},
+    ),
+    "product": Case(
+        """if (i >= n) return;
+           real sum = 0;
+           for (int k = 0; k < n; k++) sum += x[k] * (i + 1) / 64;
+           y[i] = sum * w[0];""",
+        lambda x, w: x.sum() * w[0] * (1 + np.arange(len(x))) / 64,
+        {"regrid": "a kernel of its own"},
+    ),
+    "late-load": Case(
+        "if (i < n) { real e = exp(x[i]); y[i] = e * w[i % 8]; }",
+        lambda x, w: np.exp(x) * w[np.arange(len(x)) % 8],
+        {"hoist-loads": "loaded early"},
     ),
     "column": Case(
         "if (i < n) y[i] = x[threadIdx.x] * w[0];",

@@ -13,18 +13,19 @@ def test_search(monkeypatch):
     """Of these passes `a` and `e` do harm, `b` nothing, `c` too little to tell, and `d` good."""
     monkeypatch.setattr(tuning, "TUNABLE_PASSES", "abcdef")
     factors = {"a": 0.5, "c": 0.99, "d": 2, "e": 0.8, 1: 1, 0.5: 1.2, 2: 0.9, 0.25: 2, 4: 0.89}
+    factors |= {0: 1, 128: 1, 96: 0.9, 64: 1.5}
     timed = []
 
     def identify(choice):
         if "f" in choice.left_out:
             raise adlir.AdlirError("out of memory")
-        return *(name for name in choice.left_out if name != "b"), choice.grid_scale
+        return *(name for name in choice.left_out if name != "b"), *choice[1:]
 
     def time(choice):
         timed.extend(choice.left_out)
         return np.prod([factors[key] for key in identify(choice)])
 
-    assert tuning.search(identify, time) == (("a", "e"), 2)
+    assert tuning.search(identify, time) == (("a", "e"), 2, 96)
     assert "b" not in timed
 
 
@@ -66,6 +67,7 @@ def test_the_winner_is_kept_and_shown(monkeypatch, empty_cache):
     times = [1.0, 2.0]
     monkeypatch.setattr(tuning, "TUNABLE_PASSES", ("coarsen",))
     monkeypatch.setattr(tuning, "GRID_SCALES", ())
+    monkeypatch.setattr(tuning, "REGISTER_LIMITS", ())
     monkeypatch.setattr(tuning._Rehearsal, "time", lambda *_: times.pop(0))
     x = pytest.importorskip("cupy").arange(256.0)
     call = (2, 128, (x, 0 * x, 256))

@@ -1,0 +1,44 @@
+// RUN: %import-all %s | adlir-opt --split-input-file -p 'specialize,simplify,hoist-loads' | filecheck %s
+
+#define T threadIdx.x
+
+// CHECK-LABEL: module @past_a_library_call
+// CHECK-COUNT-2: mem.load
+// CHECK:         math.exp
+__global__ void past_a_library_call(const float* x, const float* d, float* y) {
+  float e = expf(x[T]);
+  y[T] = e * d[T];
+}
+
+// CHECK-LABEL: module @out_of_both_arms
+// CHECK-COUNT-2: mem.load
+// CHECK:         scf.if
+// CHECK-NOT:     mem.load
+// CHECK:         gpu.return
+__global__ void out_of_both_arms(const float* x, const float* d, float* y, float* z) {
+  if (x[T] > 0) y[T] = 2 * d[T + 1];
+  else z[T] = expf(d[T + 1]);
+}
+
+// CHECK-LABEL: module @only_one_arm_loads
+// CHECK-NOT: loaded early
+// CHECK:     gpu.return
+__global__ void only_one_arm_loads(const float* x, const float* d, float* y) {
+  if (x[T] > 0) y[T] = d[T];
+}
+
+// CHECK-LABEL: module @the_kernel_writes_the_buffer
+// CHECK-NOT: loaded early
+// CHECK:     gpu.return
+__global__ void the_kernel_writes_the_buffer(const float* x, float* y) {
+  y[2 * T] = expf(x[T]);
+  y[2 * T + 1] = y[T];
+}
+
+// CHECK-LABEL: module @a_trap_guards_the_load
+// CHECK-NOT: loaded early
+// CHECK:     gpu.return
+__global__ void a_trap_guards_the_load(const float* x, const float* d, float* y) {
+  if (expf(x[T]) > 2) __trap();
+  y[T] = d[T];
+}
