@@ -130,13 +130,6 @@ def hexforce(a: Named, d: Named) -> Gradients:
     return {"x": dx, "y": dy, "z": dz, "pressure": dpressure}
 
 
-def volume(a: Named, d: Named) -> Gradients:
-    ddensity, dcolour = cp.zeros_like(a.density), cp.zeros_like(a.colour)
-    args = (a.first, a.density, a.colour, a.step, d.pixel, ddensity, dcolour, a.rays)
-    kernel("volume_back")((ceil_div(int(a.rays), 128),), (128,), args)
-    return {"density": ddensity, "colour": dcolour}
-
-
 def job(w: Workload) -> Callable[[], Gradients]:
     launch, args, seeds = globals()[w.name], Named(**w.args), Named(**w.seeds)
     return lambda: launch(args, seeds)
