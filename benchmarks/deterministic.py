@@ -6,6 +6,7 @@
 import argparse
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -13,8 +14,7 @@ import cupy as cp
 import hand
 import in_adlir
 import nvcc
-from check import Wrong, compare, verify
-from columns import reference
+from check import Wrong, verify
 from isolate import run_cases
 from result import Result
 from table import Cell, markdown, mean, report
@@ -63,7 +63,7 @@ def count_results(job: Job) -> int:
 def measure(w: Workload, jobs: list[Job]) -> Result:
     expected, modes = hand.job(w)(), []
     for job in jobs:
-        error = compare(job(), expected, small=False)
+        error = verify(job, w, expected, small=False)
         found = Repeated(error=error, results=count_results(job))
         release()
         found.ms, found.extra_bytes = event_ms(job), extra_bytes(job)
@@ -75,10 +75,10 @@ def measure(w: Workload, jobs: list[Job]) -> Result:
 
 
 def prepare(name: str) -> Callable[[], Result]:
-    small = make(name, cp, small=True)
-    verify(gradient(small, True), small, reference(name, "gradient"), small=True)
     w = make(name, cp)
-    jobs = [gradient(w, deterministic) for deterministic in (False, True)]
+    with ThreadPoolExecutor() as threads:
+        threads.submit(nvcc.build, hand.SOURCES / f"{name}.cu")
+        jobs = [gradient(w, deterministic) for deterministic in (False, True)]
     release()
     return partial(measure, w, jobs)
 
@@ -105,7 +105,6 @@ def main() -> int:
     parser.add_argument("--limit", type=float, default=180, help="seconds to compile, and to run")
     options = parser.parse_args()
     names = list(dict.fromkeys(options.only))
-    nvcc.build_all([hand.SOURCES / f"{name}.cu" for name in names])
     found = run_cases(prepare, names, options.limit)
     title = f"{device_name()}; the error is against the hand-written gradient"
     return report([title, cost_table(found)], {"deterministic": found})
