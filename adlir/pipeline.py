@@ -32,6 +32,7 @@ def pipeline(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> Steps
             "same": tuple(map("=".join, job.same)),
             "overlap": tuple(map("=".join, job.overlap)),
             "aligned": job.aligned,
+            "exclusive": bool(job.derivative and job.derivative.deterministic),
         },
         "simplify": {},
         "scalarize": {},

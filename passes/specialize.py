@@ -11,7 +11,7 @@ from xdsl.ir import Block
 from adlir.dialects import mem
 from adlir.dialects.signature import GEOMETRY
 from adlir.passes.support.builder import Builder
-from adlir.passes.support.launch import EXAMPLE, KernelPass, Launch
+from adlir.passes.support.launch import EXAMPLE, EXCLUSIVE, KernelPass, Launch
 from adlir.passes.support.regions import replace
 from adlir.passes.support.values import accessed_type, axis, number, refusal, size_of, walk
 
@@ -27,7 +27,9 @@ class SpecializePass(KernelPass):
     sizes run the same code. `values` holds "n=1000" for an integer, or the bytes in a buffer.
     `same` holds "x=out" for names bound to one array, and `overlap` the same for views that share
     only a part. Without them, a buffer that is written overlaps no other. With `aligned` false,
-    an array may start off a 16-byte boundary, and so be aligned unlike its gradient.
+    an array may start off a 16-byte boundary, and so be aligned unlike its gradient. With
+    `exclusive`, all that the passes learn from the example is assumed, so that a call's code does
+    not depend on which calls came before it.
     """
 
     name = "specialize"
@@ -38,6 +40,7 @@ class SpecializePass(KernelPass):
     same: tuple[str, ...] = ()
     overlap: tuple[str, ...] = ()
     aligned: bool = True
+    exclusive: bool = False
 
     def run(self, launch: Launch) -> None:
         grid, block = ((*shape, 1, 1)[:3] for shape in (self.grid, self.block))
@@ -46,6 +49,8 @@ class SpecializePass(KernelPass):
             raise refusal(launch.kernel, "extents must be positive, and values of the form n=1000")
         example = dict(zip(GEOMETRY, (*grid, *block), strict=False))
         launch.write(EXAMPLE, example | {name: int(value) for name, _, value in pairs})
+        if self.exclusive:
+            launch.write(EXCLUSIVE, True)
 
         used = {axis(op) for op in walk(launch.body) if type(op) in (gpu.BlockIdOp, gpu.GridDimOp)}
         fixed = {3 + k: extent for k, extent in enumerate(block)}

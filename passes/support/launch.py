@@ -47,6 +47,8 @@ OUTPUTS = "adlir.outputs"
 """On a host function: the name of each gradient that it returns."""
 EXAMPLE = "adlir.example"
 """On a host function: the integer inputs, and sizes, of a call that it is to serve well."""
+EXCLUSIVE = "adlir.exclusive"
+"""On a host function that serves only calls for which the passes would have made the same code."""
 CONVERGED = "adlir.converged"
 """On a kernel that has been through `converge`."""
 POOLED = "adlir.pooled"
@@ -373,9 +375,13 @@ class Launch:
 
     def fails(self, condition: str) -> bool:
         """Whether the example is known to break `condition`."""
-        return (
-            self._evaluate(condition, map(self._values.__getitem__, formula.variables(condition)))
-            == 0
+        if EXCLUSIVE in self.function.attributes and self._outcome(condition) is not None:
+            self.decide([condition])
+        return self._outcome(condition) == 0
+
+    def _outcome(self, condition: str) -> int | None:
+        return self._evaluate(
+            condition, map(self._values.__getitem__, formula.variables(condition))
         )
 
     def decide(self, conditions: Iterable[str]) -> str | None:
@@ -385,7 +391,7 @@ class Launch:
         call with the other outcome gets code of its own. What the example leaves open is assumed.
         """
         conditions = list(dict.fromkeys(conditions))
-        failed = [condition for condition in conditions if self.fails(condition)]
+        failed = [condition for condition in conditions if self._outcome(condition) == 0]
         if never := [condition for condition in failed if not formula.variables(condition)]:
             return never[0]
         conditions = [condition for condition in conditions if formula.variables(condition)]

@@ -253,6 +253,16 @@ def test_the_memory_for_tapes_does_not_change_a_sum(cpu, monkeypatch):
     assert_same_bits(*found)
 
 
+def test_code_for_other_sizes_does_not_change_a_sum(cpu, monkeypatch, tmp_path):
+    monkeypatch.delenv("ADLIR_CHECK")
+    found = []
+    for counts in ([1000], [2**17, 1000]):
+        monkeypatch.setenv("ADLIR_CACHE_DIR", str(tmp_path / str(len(counts))))
+        *_, last = (scatter(cpu, 8, indices(n, 8), wild(n), runs=1) for n in counts)
+        found.append({"x": last})
+    assert_same_bits(*found)
+
+
 LOCK = """
     int slot;
     while (atomicCAS(count, 0, 1)) {}  // here
