@@ -1,175 +1,162 @@
-"""Rewrites a stencil's kernel so that each thread stands in for its neighbours."""
+"""Writes the kernel that has a thread for every few elements of a global buffer."""
 
 from __future__ import annotations
 
-from functools import cache, partial, reduce
+from collections.abc import Sequence
+from math import prod
 
-from xdsl.dialects import gpu, scf
-from xdsl.dialects.builtin import i1, i32, i64
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.dialects.builtin import UnitAttr, i1, i32
+from xdsl.ir import Operation, SSAValue
 
-from adlir.dialects import mem
-from adlir.passes.analysis.indices.algebra import Poly
-from adlir.passes.analysis.memory import writes
-from adlir.passes.scalarize import promote_locals
-from adlir.passes.scatter_to_gather.stencil import NAME, Address, Box, Shift, Stencil
-from adlir.passes.support.builder import INDEX, Builder, Renaming, Values
-from adlir.passes.support.launch import Launch, remark
-from adlir.passes.support.regions import arms, body_ops, erase, move_before, terminator
-from adlir.passes.support.values import accessed_type, axis, size_of, walk
+from adlir.dialects import host
+from adlir.passes.analysis.indices.algebra import Form, Poly
+from adlir.passes.analysis.memory import Memory
+from adlir.passes.scatter_to_gather.frame import Point
+from adlir.passes.scatter_to_gather.interior import Interior
+from adlir.passes.scatter_to_gather.positions import Linear, Unsuited
+from adlir.passes.scatter_to_gather.replay import Leaves, Replay, by_window
+from adlir.passes.scatter_to_gather.stencil import Shift, Stencil, Target
+from adlir.passes.scatter_to_gather.sums import Counters, Sums, exists, for_each_neighbour, still
+from adlir.passes.scatter_to_gather.tiling import Tiling
+from adlir.passes.support.builder import Builder, Values
+from adlir.passes.support.launch import Launch
+from adlir.passes.support.regions import ROLLED
+from adlir.passes.support.values import is_speculatable, size_of
 
-_MOVED = (gpu.ThreadIdOp, gpu.BlockIdOp, gpu.GridDimOp)
+MAX_OPS = 6000
+CELL_OPS = 1600
+"""A thread takes fewer cells if their work comes to more operations than this."""
 
 
 class Gatherer:
-    def __init__(self, launch: Launch, stencil: Stencil) -> None:
-        self.launch = launch
+    """The `rest` are other writes, which a thread makes when it stands in for itself."""
+
+    def __init__(
+        self, stencil: Stencil, memory: Memory, leaves: Leaves, rest: Sequence[Operation]
+    ) -> None:
         self.stencil = stencil
-        self.ids = [op for op in walk(launch.body) if type(op) in _MOVED]
-        self.top = b = Builder.at_end(launch.body).nested()
-        self.number = cache(self._number)
-        self.origin = cache(self._origin)
-        self.grid = [self.number(Poly(launch.name(launch.grid(k))), i32) for k in range(3)]
-        self.position = [
-            b.add(
-                b.add(b.mul(b.id(gpu.BlockIdOp, k), stencil.shape[k]), b.id(gpu.ThreadIdOp, k)),
-                self.number(stencil.owners[k][0], i32),
-            )
-            for k in range(3)
+        self.launch = stencil.launch
+        self.anywhere = by_window(stencil, leaves)
+        self.rest = Replay(stencil, rest, leaves)
+        if (size := sum(len(r) for rs in self.anywhere.values() for r in rs.values())) > MAX_OPS:
+            raise Unsuited("a thread would have too many neighbours to stand in for")
+        rank = len(stencil.positions.axes)
+        can_be_loose = rank > 1 and 0 not in stencil.borders and not any(self.anywhere)
+        for is_loose in (True, False)[not can_be_loose :]:
+            self.interior = interior = Interior(stencil, memory, leaves, is_loose)
+            self.inside = by_window(stencil, interior.leaf, interior.is_entered)
+            if all(map(self.is_speculatable, self.inside.get((), {}).values())):
+                break
+        self.rest_inside = Replay(stencil, rest, interior.leaf, interior.is_entered)
+        size += len(self.rest)
+        self.count = next(n for n in (4, 2, 1) if n == 1 or n * size <= CELL_OPS)
+        roots = dict.fromkeys(target.root for target in stencil.targets)
+        self.fresh = list(filter(self.is_zeroed, roots))
+        self.covered = list(filter(self.is_covered, self.fresh))
+
+    def is_speculatable(self, replay: Replay) -> bool:
+        """Whether it may run for a position that does not get so far."""
+        for op in (op for ops in replay.ops.values() for op in ops):
+            is_staged = any(value in replay.inner and replay.leaves(value) for value in op.results)
+            is_safe = (op.regions or is_speculatable(op)) and not is_staged
+            if not (is_safe or op in replay.effects or op in self.interior.linear_loads):
+                return False
+        return True
+
+    def is_zeroed(self, root: SSAValue) -> bool:
+        """Whether the buffer is new, and nothing but the gather adds to it."""
+        return isinstance(self.launch.passed_as(root).owner, host.ZerosOp)
+
+    def size(self, root: SSAValue) -> Poly:
+        return Poly(self.launch.name(self.launch.size(self.launch.passed_as(root))))
+
+    def is_covered(self, root: SSAValue) -> bool:
+        """Whether the owners' elements, which do not overlap, leave no byte of the buffer out."""
+        stencil, extreme = self.stencil, self.stencil.ranges.extreme
+        targets = [target for target in stencil.targets if target.root is root]
+        steps, size, starts = targets[0].steps, size_of(targets[0].kind), [t.start for t in targets]
+        counts = [high - low + 1 for low, high in stencil.owners]
+        first, end = (
+            sum((s * ends[k] for s, ends in zip(steps, stencil.owners, strict=True)), start)
+            for k, start in enumerate((extreme("min", starts), extreme("max", starts) + size))
+        )
+        conditions = [
+            f"0 <= min({', '.join(map(str, (*steps, *counts)))})",
+            f"{prod(counts, start=Poly(size * len(starts)))} == {end - first}",
+            f"{first} <= 0 and {self.size(root)} <= {end}",
+            f"{first} == {size} * floor({first}, {size})",
         ]
-        self.kinds = {site.target: accessed_type(op) for op, site in stencil.sites.items()}
-        self.sums = {t: b.alloca("local", size_of(kind), "sum") for t, kind in self.kinds.items()}
+        return self.launch.decide(conditions) is None
 
-    def _number(self, value: Poly, kind: Attribute) -> SSAValue:
-        """A host integer, in the kernel."""
-        if value.number is not None:
-            return self.top.const(value.number, kind)
-        return self.launch.add_argument(self.launch.formula(str(value), kind), "bound")
+    def apply(self, target: Launch) -> None:
+        """Replaces the kernel of `target`, and the shape of its launch."""
+        stencil = self.stencil
+        self.tiling = tiling = Tiling(stencil, target, stencil.owners, self.count)
+        self.frame, b = tiling.frame, tiling.frame.top
+        fast, slow = b.nested(), b.nested()
+        self.gather_inside(fast)
+        cells = slow.const(tiling.count, i32)
+        slow.loop((0, cells, 1), (), self.gather_anywhere).attributes[ROLLED] = UnitAttr()
+        is_inside = tiling.lies_within(self.interior.owners())
+        for test in self.interior.bounds_tests(self.frame, tiling.base):
+            is_inside = b.and_(is_inside, test)
+        b.branch_of(is_inside, (fast, ()), (slow, ()))
+        tiling.finish()
+        for root in self.covered:
+            self.launch.leave_unfilled(self.launch.passed_as(root))
 
-    def _origin(self, steps: tuple[Poly, ...]) -> SSAValue:
-        b = self.top
-        terms = (
-            b.mul(b.resize(p, i64), self.number(s, i64))
-            for p, s in zip(self.position, steps, strict=True)
-        )
-        return reduce(b.add, terms)
+    def gather_inside(self, b: Builder) -> None:
+        frame, interior, stencil = self.frame, self.interior, self.stencil
+        base, cells = self.tiling.base, {cell: Sums(frame, b) for cell in self.tiling.cells}
 
-    def pointer(self, b: Builder, address: Address) -> SSAValue:
-        return b.offset(
-            b.offset(address.root, self.origin(address.steps)), self.number(address.start, i64)
-        )
+        def is_there(b: Builder, point: Point) -> SSAValue:
+            k = stencil.positions.axes[0]
+            return frame.is_within(b, point.coordinates[k], stencil.sources[k])
 
-    def is_within(self, box: Box) -> SSAValue:
-        b, holds = self.top, self.top.const(True, i1)
-        for position, (low, high) in zip(self.position, box, strict=True):
-            holds = b.and_(holds, b.compare("sge", position, self.number(low, i32)))
-            holds = b.and_(holds, b.compare("sle", position, self.number(high, i32)))
-        return holds
+        def neighbour(b: Builder, shift: Shift, replay: Replay, counters: Counters) -> None:
+            for cell, sums in cells.items():
+                way = tuple(mine - k for mine, k in zip(cell, shift, strict=True))
+                point = frame.point(b, base, way, counters)
+                replay.run(
+                    frame, b, point, sums.add, is_there(b, point) if interior.is_loose else None
+                )
 
-    def apply(self) -> None:
-        launch, stencil, b = self.launch, self.stencil, self.top
-        old = body_ops(launch.body)
-        for op, site in stencil.sites.items():
-            fill = ", and the buffer needs no fill" if site.target.root in stencil.covered else ""
-            name = launch.label(site.target.root)
-            remark(op, NAME, f"{name} is gathered: a thread repeats its neighbours' work{fill}")
-        for target, register in self.sums.items():
-            b.store(b.zero(self.kinds[target]), register)
-        is_interior = self.is_within(stencil.interior) if stencil.interior else b.const(False, i1)
+        for_each_neighbour(frame, b, self.inside, neighbour)
+        for cell, sums in cells.items():
+            point = frame.point(b, base, cell, {})
+            for target in stencil.targets:
+                at = Linear(target.steps, Form(target.start))
+                pointer = interior.pointer(frame, b, point, target.root, at, size_of(target.kind))
+                self.write(b, target, sums, pointer)
+            if self.rest.effects:
+                counts = is_there(b, point) if interior.is_loose else b.const(True, i1)
+                b.branch(
+                    counts, lambda b: self.rest_inside.run(frame, b, point, sums.add), lambda _: ()
+                )
+
+    def gather_anywhere(self, b: Builder, cell: SSAValue, _: Values) -> None:
+        frame, stencil, owner = self.frame, self.stencil, self.tiling.cell(b, cell)
 
         def work(b: Builder) -> None:
-            b.branch(is_interior, *(partial(self.gather, is_interior=k) for k in (True, False)))
-            for target in self.sums:
-                self.write(b, target)
+            sums, point = Sums(frame, b), frame.point(b, owner, still(frame), {})
+            sums.gather(b, self.anywhere, owner)
+            for target in stencil.targets:  # an owner that gets nothing may lie outside the buffer
+                offset = frame.evaluate(b, point, Linear(target.steps, Form(target.start)))
+                inside = Poly(), self.size(target.root) - size_of(target.kind)
+                pointer = b.offset(frame.argument(target.root), offset)
+                b.branch(
+                    frame.is_within(b, offset, inside),
+                    lambda b: self.write(b, target, sums, pointer),
+                )
+            if self.rest.effects:
+                b.branch(
+                    exists(frame, b, point), lambda b: self.rest.run(frame, b, point, sums.add)
+                )
 
-        b.branch(self.is_within(stencil.owners), work)
-        for op in reversed(old):
-            erase(op)
-        for op in list(b.block.ops):
-            move_before(op, terminator(launch.body))
-        promote_locals(launch.body)
+        b.branch(frame.are_within(b, owner, stencil.owners), work)
 
-        for k, (low, high) in enumerate(stencil.owners):
-            launch.op.operands[k] = launch.formula(
-                f"max(1, ceil({high - low + 1}, {stencil.shape[k]}))"
-            )
-        for root in stencil.covered:
-            launch.leave_unfilled(launch.passed_as(root))
-
-    def write(self, b: Builder, target: Address) -> None:
-        kind, pointer = self.kinds[target], self.pointer(b, target)
-        total = b.load(self.sums[target], kind)
-        if target.root in self.stencil.covered:
-            b.store(total, pointer)
-        else:  # an owner to which nothing was added may lie outside the buffer
-            is_added = b.compare("une", total, 0)
-            b.branch(
-                is_added, lambda b: b.store(b.add(b.load(pointer, kind), total), pointer).results
-            )
-
-    def gather(self, b: Builder, is_interior: bool) -> None:
-        for shift in self.stencil.shifts:
-            exists = b.const(True, i1)
-            values: dict[tuple[type[Operation], int], SSAValue] = {}
-            for k, width in enumerate(self.stencil.shape):
-                position = b.sub(self.position[k], shift[k])
-                values[gpu.ThreadIdOp, k] = b.rem(position, width)
-                values[gpu.BlockIdOp, k] = block = b.div(position, width)
-                values[gpu.GridDimOp, k] = self.grid[k]
-                if not is_interior:
-                    exists = b.and_(
-                        exists,
-                        b.and_(
-                            b.compare("sge", position, 0), b.compare("ult", block, self.grid[k])
-                        ),
-                    )
-            renaming: Renaming = {
-                op.results[0]: b.resize(values[type(op), axis(op)], INDEX) for op in self.ids
-            }
-            b.branch(
-                exists,
-                lambda b: self.replay(b, self.launch.body, renaming, shift, is_interior),
-                lambda _: (),
-            )
-
-    def replay(
-        self, b: Builder, block: Block, renaming: Renaming, shift: Shift, is_interior: bool
-    ) -> Values:
-        """Does what the thread at minus `shift` adds to this one's elements, and nothing else.
-
-        A thread does its other writes when it stands in for itself.
-        """
-        stencil = self.stencil
-        for op in body_ops(block):
-            results: Values = ()
-            if type(op) is scf.IfOp:
-                sides = [
-                    partial(
-                        self.replay,
-                        block=arm,
-                        renaming=renaming,
-                        shift=shift,
-                        is_interior=is_interior,
-                    )
-                    for arm in arms(op)
-                ]
-                if is_interior and op in stencil.guards:
-                    results = sides[not stencil.guards[op]](b)
-                else:
-                    results = b.at(op).branch(renaming.get(op.cond, op.cond), *sides)
-            elif op in stencil.loads:
-                pointer = self.pointer(b, stencil.loads[op].moved(-k for k in shift))
-                results = [
-                    b.at(op).load(pointer, accessed_type(op), align=op.properties.get("align"))
-                ]
-            elif site := stencil.sites.get(op):
-                if site.shift == shift:
-                    register, term = (
-                        self.sums[site.target],
-                        renaming.get(op.operands[1], op.operands[1]),
-                    )
-                    b.store(b.at(op).add(b.load(register, term.type), term), register)
-            elif not (isinstance(op, mem.Access) and writes(op) and any(shift)):
-                b.copy(op, renaming)
-            renaming.update(zip(op.results, results, strict=False))
-        return [renaming.get(value, value) for value in terminator(block).operands]
+    def write(self, b: Builder, target: Target, sums: Sums, pointer: SSAValue) -> None:
+        total = sums.total(b, target)
+        if target.root not in self.fresh:
+            total = b.add(b.load(pointer, target.kind), total)
+        b.store(total, pointer)

@@ -1,264 +1,324 @@
-"""Recognises additions whose addresses are a thread's position, shifted by constants."""
+"""Recognises additions at a position plus a shift, and proves that each element has one owner."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from math import prod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
-from xdsl.dialects import arith, scf
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 
-from adlir.dialects import ad, host, mem
-from adlir.passes.analysis.indices.algebra import Form, Poly
+from adlir.passes.analysis.indices.algebra import Digit, Form, Poly, without
+from adlir.passes.analysis.indices.cases import Case, cases, is_piecewise, main_case
 from adlir.passes.analysis.indices.forms import Forms
-from adlir.passes.analysis.indices.ranges import (
-    Range,
-    Ranges,
-    Unbounded,
-    no_wrap_conditions,
-    path_to,
-)
-from adlir.passes.analysis.memory import Memory, space_of, writes
-from adlir.passes.support.launch import Launch
-from adlir.passes.support.regions import branches_around
-from adlir.passes.support.values import (
-    accessed_type,
-    constant,
-    is_pure,
-    size_of,
-    walk,
-)
+from adlir.passes.analysis.indices.ranges import Path, Range, Ranges, Unbounded, path_to
+from adlir.passes.scatter_to_gather.borders import Border, Crossing, find_border
+from adlir.passes.scatter_to_gather.positions import Positions, Unsuited, is_window, quotients
+from adlir.passes.support.values import accessed_type, loops_around, size_of
 
-NAME = "scatter-to-gather"
-MAX_REACH, MAX_SHIFTS, MAX_OPS = 16, 32, 6000
-MAX_POSITION = 2**31 - 2048
-"""So that a position stays an i32, a block's width and a shift further on."""
-_MAX_GRID = (2**31 - 1, 65535, 65535)
-_SIMPLE = (scf.IfOp, scf.YieldOp, mem.LoadOp, mem.StoreOp, ad.AccumulateOp)
+MAX_SHIFTS = 128
+MAX_POSITION = 2**31 - 8192
+"""So that a position stays an i32, a block's worth of cells further on."""
+SPARSE, SLACK = 4, 4096
+"""An axis has at most so many owners for each position, and so many more."""
 
-Shift = tuple[int, ...]
+Shift = tuple[Form, ...]
 Box = list[Range]
-"""A range of positions along each axis."""
 
 
-class Unsuited(Exception):
-    """Its argument says why."""
-
-
-class Address(NamedTuple):
-    """`root + start + sum(step * position)`, over the three axes."""
+class Target(NamedTuple):
+    """The elements at `root + start + sum(step * position)`, over the axes."""
 
     root: SSAValue
     steps: tuple[Poly, ...]
     start: Poly
-
-    def moved(self, shift: Iterable[int]) -> Address:
-        distance = sum((step * k for step, k in zip(self.steps, shift, strict=True)), Poly())
-        return self._replace(start=self.start + distance)
+    kind: Attribute
 
 
 class Site(NamedTuple):
-    """A thread adds to the element `target` of the thread that lies `shift` further on."""
+    """An addition to the `target` of the position `shift` further on, in the loops `windows`."""
 
-    target: Address
+    target: Target
     shift: Shift
+    windows: tuple[Operation, ...]
+
+
+class Tap(NamedTuple):
+    """An addition inside the loops `windows`, at an `offset` that only their counters move."""
+
+    root: SSAValue
+    offset: Form
+    windows: tuple[Operation, ...]
+
+
+class Reading(NamedTuple):
+    """One way to make sense of the addresses. Any is right, if the proof goes through."""
+
+    splits: bool
+    """Whether a flat index that the kernel divides is two axes."""
+    is_symbolic: bool
+    """Whether any argument of the kernel may be a shift. A window's radius always may."""
+
+
+READINGS = (Reading(True, False), Reading(False, False), Reading(False, True))
 
 
 class Stencil:
-    """A position is `blockIdx * blockDim + threadIdx` along each axis."""
+    """Loops and branches around `scope` are the same for all positions, and are left aside."""
 
-    def __init__(self, launch: Launch, shape: tuple[int, ...]) -> None:
-        self.launch = launch
-        self.forms = forms = Forms(launch)
-        self.shape = shape
-        self.positions = [
-            Form.of(forms.blocks[k]) * shape[k] * (constant(launch.grid(k)) != 1)
-            + Form.of(forms.threads[k]) * (shape[k] > 1)
-            for k in range(3)
-        ]
+    def __init__(self, forms: Forms, scope: Block, indices: Iterable[Digit], how: Reading) -> None:
+        self.forms = forms
+        self.launch = forms.launch
+        self.scope = scope
+        self.reading = how
+        self.positions = Positions(forms, indices)
         self.ranges = Ranges(forms)
+        self.quotients = quotients(forms)
+        self.kept = {forms.partner(digit) for digit in self.quotients}
         self.sites: dict[Operation, Site] = {}
-        self.loads: dict[Operation, Address] = {}
+        self.taps: dict[Operation, Tap] = {}
+        self.sources: Box = []
+        """For each coordinate, bounds on the positions that have any work."""
         self.owners: Box = []
-        """The positions that the new kernel has a thread for."""
-        self.guards: dict[Operation, bool] = {}
-        self.interior: Box | None = None
-        """Where a thread and all its neighbours exist, and take those arms of the `guards`."""
-        self.covered: set[SSAValue] = set()
+        """For each axis, bounds on the positions of the elements."""
+        self.shifts: Box = []
+        self.borders: dict[int, Border] = {}
+        """By the axis's place among the axes."""
+        self._path = cache(lambda block: path_to(block.last_op, forms))
 
-    @staticmethod
-    def find(launch: Launch) -> Stencil | None:
-        """None if no buffer gets shifted additions."""
-        if launch.block_shape is None or launch.blocks:
-            return None
-        stencil, memory = Stencil(launch, launch.block_shape), Memory(launch.body)
-        for root, accesses in memory.by_root.items():
-            if space_of(root) == "global" and all(type(op) is ad.AccumulateOp for op in accesses):
-                stencil.sites |= stencil.sites_of(root, accesses)
-        if not stencil.sites:
-            return None
-        ops = walk(launch.body)[:-1]
-        if not all(is_pure(op) or type(op) in _SIMPLE for op in ops):
-            raise Unsuited("its threads have loops or arrays of their own, or work together")
-        if not all(
-            writes(op) or memory.is_constant(op) or _is_only_stored(op) for op in memory.accesses
-        ):
-            raise Unsuited("its threads read memory that the kernel writes")
-        if len(stencil.shifts) > MAX_SHIFTS or len(stencil.shifts) * len(ops) > MAX_OPS:
-            raise Unsuited("a thread would have too many neighbours to stand in for")
-        try:
-            stencil.prove([op for op in memory.accesses if writes(op)])
-        except Unbounded:
-            raise Unsuited("an index depends on data") from None
-        stencil.share_loads([op for op in memory.accesses if memory.is_constant(op)])
-        return stencil
+    def path(self, op: Operation) -> Path:
+        return self._path(op.parent)
+
+    def loops(self, op: Operation) -> list[Operation]:
+        """Those around `op` and within the scope, outermost first."""
+        return [loop for loop in reversed(loops_around(op)) if self.scope.is_ancestor(loop)]
 
     @property
-    def shifts(self) -> list[Shift]:
-        return sorted({(0, 0, 0), *(site.shift for site in self.sites.values())})
-
-    @property
-    def targets(self) -> list[Address]:
+    def targets(self) -> list[Target]:
         return list(dict.fromkeys(site.target for site in self.sites.values()))
 
-    def address(self, op: Operation) -> Address | None:
-        root, offset = self.forms.address(op.operands[0])
-        units = [[d for d, k in position.digits.items() if k == 1] for position in self.positions]
-        steps = tuple(offset.digits.get(unit[0], Poly()) if unit else Poly() for unit in units)
-        whole = sum((p * step for p, step in zip(self.positions, steps, strict=True)), Form())
-        return Address(root, steps, offset.base) if whole == offset.varying else None
+    def main_form(self, op: Operation) -> tuple[Form, dict[Digit, Case]] | None:
+        """The offset of an access far from all borders, and the cases that make it so."""
+        form, chosen = self.forms.address(op.operands[0])[1], {}
+        for digit in [digit for digit in form.digits if is_piecewise(digit, self.kept)]:
+            case = main_case(digit, self.path(op).ranges, self.kept)
+            if case is None or case.value is None:
+                return None
+            form, chosen[digit] = form.replacing(digit, case.value), case
+        return form, chosen
 
-    def sites_of(self, root: SSAValue, accesses: list[Operation]) -> dict[Operation, Site]:
-        sites = {}
-        for op in accesses:
-            if (address := self.address(op)) is None or address.root is not root:
-                return {}
-            shift = _shift_of(address)
-            sites[op] = Site(address.moved(-k for k in shift), shift)
-        kinds = {(site.target.steps, accessed_type(op)) for op, site in sites.items()}
-        shifts, steps = {site.shift for site in sites.values()}, sites[accesses[0]].target.steps
-        is_near = all(abs(k) <= MAX_REACH for shift in shifts for k in shift)
-        has_all_axes = all(s or not p.digits for s, p in zip(steps, self.positions, strict=True))
-        return sites if len(kinds) == 1 and len(shifts) > 1 and is_near and has_all_axes else {}
-
-    def box(self, op: Operation) -> Box:
-        """The positions at which `op` may run."""
-        ranges = path_to(op, self.forms).ranges
-        ranges.require_fits(self.forms.address(op.operands[0])[1].fits if op in self.sites else ())
-        box = [ranges.of(position) for position in self.positions]
-        self.ranges.conditions += ranges.conditions
-        return box
-
-    def combine(self, boxes: list[tuple[Box, Shift]], lower: str, upper: str) -> Box:
-        """The hull or the intersection of boxes, each shifted."""
-        extreme = self.ranges.extreme
-        return [
-            (
-                extreme(lower, [box[k][0] + shift[k] for box, shift in boxes]),
-                extreme(upper, [box[k][1] + shift[k] for box, shift in boxes]),
-            )
-            for k in range(3)
-        ]
-
-    def prove(self, effects: list[Operation]) -> None:
-        """Every addition has an owner in the hull of all. No two owners may share an element."""
-        launch, ranges = self.launch, self.ranges
-        boxes = {op: self.box(op) for op in effects}
-        shifted = [
-            (box, self.sites[op].shift if op in self.sites else (0, 0, 0))
-            for op, box in boxes.items()
-        ]
-        self.owners = self.combine(shifted, "min", "max")
-        counts = [high - low + 1 for low, high in self.owners]
-        for k, ends in enumerate(self.owners):
-            ranges.conditions += [f"{-MAX_POSITION} <= {end} <= {MAX_POSITION}" for end in ends]
-            ranges.require(counts[k], _MAX_GRID[k] * self.shape[k])
-        coverings = {}
-        for root in dict.fromkeys(target.root for target in self.targets):
-            starts = [target.start for target in self.targets if target.root is root]
-            op, site = next(pair for pair in self.sites.items() if pair[1].target.root is root)
-            size, steps = size_of(accessed_type(op)), site.target.steps
-            digits = "".join(f"({s}, {n}), " for s, n in zip(steps, counts, strict=True))
-            ranges.conditions.append(
-                f"distinct([{', '.join(map(str, starts))}], {digits}(1, {size}))"
-            )
-            first, last = (
-                sum((s * ends[k] for s, ends in zip(steps, self.owners, strict=True)), Poly())
-                for k in (0, 1)
-            )
-            whole = launch.name(launch.size(launch.passed_as(root)))
-            coverings[root] = [
-                f"{prod(counts, start=Poly(size * len(starts)))} == {whole}",
-                f"0 <= min({', '.join(map(str, (*steps, *counts)))})",
-                f"0 <= {first + ranges.extreme('min', starts)}",
-                f"{last + ranges.extreme('max', starts) + size} <= {whole}",
-            ]
-        if launch.decide(ranges.conditions) is not None:
-            raise Unsuited("a shifted address may run into the next row, or wrap around")
-        for root, conditions in coverings.items():
-            is_zeroed = isinstance(launch.passed_as(root).owner, host.ZerosOp)
-            if is_zeroed and launch.decide(conditions) is None:
-                self.covered.add(root)
-        self.find_interior(boxes)
-
-    def find_interior(self, boxes: dict[Operation, Box]) -> None:
-        shifting = [op for op, site in self.sites.items() if any(site.shift)]
-        guards: dict[Operation, bool] = {}
-        for op in shifting:
-            path = path_to(op, self.forms)
-            if (
-                not path.is_exact
-                or path.uniform
-                or any(f.form not in self.positions for f in path.ranges.facts)
-            ):
-                return
-            for branch, is_then in branches_around(op):
-                if guards.setdefault(branch, is_then) != is_then:
-                    return
-        core = self.combine([(boxes[op], (0, 0, 0)) for op in shifting], "max", "min")
-        self.guards = guards
-        interior = self.combine([(core, shift) for shift in self.shifts], "max", "min")
-        extreme = self.ranges.extreme  # an empty range may have its ends anywhere
-        self.interior = [
-            (extreme("min", [low, owned[1] + 1]), extreme("max", [high, owned[0] - 1]))
-            for (low, high), owned in zip(interior, self.owners, strict=True)
-        ]
-
-    def share_loads(self, loads: list[Operation]) -> None:
-        """Loads at such addresses too are found alike, whichever neighbour makes them."""
-        found, conditions = {}, []
-        for op in loads:
-            if (address := self.address(op)) and address.root.owner is self.launch.body:
-                if (needed := no_wrap_conditions(op, self.forms)) is None:
+    def recognise(self, buffers: Mapping[SSAValue, Sequence[Operation]]) -> bool:
+        """Takes in the first buffer whose additions are shifted, and all that are shifted alike."""
+        for root, additions in buffers.items():
+            if not self.sites:
+                self.positions = Positions(self.forms, self.positions.indices)
+                if not self.find_axes(additions[0]):
                     continue
-                found[op] = address
-                conditions += needed
-        if self.launch.decide(conditions) is None:
-            self.loads = found
+            self.sites |= self.sites_of(root, additions)
+        return bool(self.sites)
+
+    def find_axes(self, op: Operation) -> bool:
+        positions, main = self.positions, self.main_form(op)
+        counters = [counter for loop in self.loops(op) if (counter := positions.counter_of(loop))]
+        if main is None or len(counters) < len(self.loops(op)):
+            return False
+        positions.link(main[0], counters)
+        positions.split(self.quotients if self.reading.splits else ())
+        for counter in counters:  # a loop that is no window marches along an axis of its own
+            steps, rest = positions.decompose(main[0])
+            if counter in rest.digits and _shift_of(rest.digits[counter], steps, self.radii(op))[1]:
+                positions.add_chain([counter])
+        return 0 < len(positions.axes) <= 3 and bool(positions.splits) == self.reading.splits
+
+    def radii(self, op: Operation) -> set[str] | None:
+        """The symbols that a shift may have. None allows all."""
+        counters = [self.positions.counter_of(loop) for loop in self.windows(op)]
+        spans = [counter.parts[0].base for counter in counters if counter and is_window(counter)]
+        return None if self.reading.is_symbolic else {s for span in spans for s in span.symbols}
+
+    def windows(self, op: Operation) -> tuple[Operation, ...]:
+        counter_of, opened = self.positions.counter_of, self.positions.opened
+        return tuple(loop for loop in self.loops(op) if counter_of(loop) not in opened)
+
+    def is_positioned(self, op: Operation) -> bool:
+        """Whether `op` is inside one loop for each counter that is part of a position."""
+        opened = [self.positions.counter_of(loop) for loop in self.loops(op)]
+        return all(opened.count(counter) == 1 for counter in self.positions.opened)
+
+    def sites_of(self, root: SSAValue, additions: Sequence[Operation]) -> dict[Operation, Site]:
+        sites, is_bordered = {}, False
+        for op in additions:
+            counters = [self.positions.counter_of(loop) for loop in self.windows(op)]
+            windows = [counter for counter in counters if counter and is_window(counter)]
+            main = self.main_form(op) if self.forms.address(op.operands[0])[0] is root else None
+            address = main and self.positions.linear(main[0], windows)
+            if not (main and address and all(address.steps) and self.is_positioned(op)):
+                return {}
+            if len(set(windows)) < len(counters):
+                return {}
+            fixed, start = _shift_of(address.rest.base, address.steps, self.radii(op))
+            shift = [Form(amount) for amount in fixed]
+            for counter, scale in address.rest.digits.items():
+                moving, stray = _shift_of(scale, address.steps, self.radii(op))
+                if stray:
+                    return {}
+                shift = [s + Form.of(counter) * k for s, k in zip(shift, moving, strict=True)]
+            target = Target(root, address.steps, start, accessed_type(op))
+            sites[op] = Site(target, tuple(shift), self.windows(op))
+            is_bordered |= bool(main[1])
+        shifts = {site.shift for site in sites.values()}
+        is_moving = any(amount.digits for shift in shifts for amount in shift)
+        is_alike = len({(site.target.steps, site.target.kind) for site in sites.values()}) == 1
+        return sites if is_alike and (len(shifts) > 1 or is_moving or is_bordered) else {}
+
+    def taps_of(self, root: SSAValue, additions: Sequence[Operation]) -> dict[Operation, Tap]:
+        taps = {}
+        for op in additions:
+            counters = [self.positions.counter_of(loop) for loop in self.windows(op)]
+            windows = {counter for counter in counters if counter and is_window(counter)}
+            base, offset = self.forms.address(op.operands[0])
+            is_moving = offset.digits and offset.digits.keys() <= windows
+            if not (is_moving and base is root and len(windows) == len(counters)):
+                return {}
+            if not self.is_positioned(op) or accessed_type(op) != accessed_type(additions[0]):
+                return {}
+            taps[op] = Tap(root, offset, self.windows(op))
+        return taps
+
+    def is_summed(self, op: Operation) -> bool:
+        return op in self.sites or op in self.taps
+
+    def trips(self, window: Digit) -> Poly:
+        return self.ranges.floor(window.parts[0].base - 1, window.divisor) + 1
+
+    def hull(self, spans: Iterable[Range]) -> Range:
+        lows, highs = zip(*spans, strict=True)
+        return self.ranges.extreme("min", lows), self.ranges.extreme("max", highs)
+
+    def prove(self, others: Collection[Operation] = (), limits: Sequence[int] = ()) -> None:
+        """Every addition has an owner, and so have the `others`. No two owners share an element.
+
+        An axis may have no more owners than its limit.
+        """
+        if len({(site.windows, site.shift) for site in self.sites.values()}) > MAX_SHIFTS:
+            raise Unsuited("a thread would have too many neighbours to stand in for")
+        try:
+            reasons = self.conditions(others, limits)
+        except Unbounded:
+            raise Unsuited("an index depends on data") from None
+        if (failed := self.launch.decide(reasons)) is not None:
+            raise Unsuited(reasons[failed])
+
+    def conditions(self, others: Collection[Operation], limits: Sequence[int]) -> dict[str, str]:
+        """Each with what its failure would mean."""
+        positions, ranges, reasons = self.positions, self.ranges, dict[str, str]()
+        paths = {op: self.path(op).ranges for op in (*self.sites, *self.taps, *others)}
+        distinct = list({id(path): path for path in paths.values()}.values())
+        self.sources = [self.hull(p.of(form) for p in distinct) for form in positions.coordinates]
+        for op, path in paths.items():
+            for counting in filter(None, map(self.forms.counting, self.loops(op))):
+                path.require_fits(counting.span.fits)
+                if is_window(counting.counter):
+                    trips = self.trips(counting.counter)
+                    ranges.conditions.append(f"{-MAX_POSITION} <= {trips} <= {MAX_POSITION}")
+            if self.is_summed(op):
+                path.require_fits(self.forms.address(op.operands[0])[1].fits)
+        for split in positions.splits:
+            low, high = self.sources[split.whole]
+            ranges.require(1, split.divisor)
+            ranges.require(0, low + split.base)
+            ranges.require(high + split.base + split.divisor, MAX_POSITION)
+        for k, axis in enumerate(positions.axes):
+            reasons |= self.find_owners(
+                k, [paths[op].of(positions.coordinates[axis]) for op in others]
+            )
+            (low, high), (least, most) = self.owners[k], self.shifts[k]
+            first, last = self.sources[axis]
+            count = f"max(0, {last - first + 1})"
+            reasons[f"{high - low} < {SPARSE} * {count} + {SLACK}"] = "the shifts are too long"
+            for length in (high - low + 1, last - first + 1):
+                ranges.require(length, limits[k] if limits else MAX_POSITION)
+            for end in (
+                low,
+                high,
+                first,
+                last,
+                low - most,
+                high - least,
+                first + least,
+                last + most,
+            ):
+                ranges.conditions.append(f"{-MAX_POSITION} <= {end} <= {MAX_POSITION}")
+        for root in dict.fromkeys(target.root for target in self.targets):
+            overlap = self.distinctness([t for t in self.targets if t.root is root], self.owners)
+            reasons[overlap] = "a shifted address may run into the next row"
+        wraps = [condition for path in (*distinct, ranges) for condition in path.conditions]
+        return reasons | dict.fromkeys(wraps, "the index arithmetic may wrap around")
+
+    @staticmethod
+    def distinctness(targets: Sequence[Target], box: Box) -> str:
+        """The condition that no two of these, which have the same steps, overlap within `box`."""
+        pairs = zip(targets[0].steps, box, strict=True)
+        digits = "".join(f"({step}, {high - low + 1}), " for step, (low, high) in pairs)
+        starts = ", ".join(str(target.start) for target in targets)
+        return f"distinct([{starts}], {digits}(1, {size_of(targets[0].kind)}))"
+
+    def find_owners(self, k: int, others: list[Range]) -> dict[str, str]:
+        """Along axis `k`. Returns the conditions on its border."""
+        axis = self.positions.axes[k]
+        self.shifts.append(self.hull(self.ranges.of(site.shift[k]) for site in self.sites.values()))
+        crossings = [self.crossing(op, k) for op in self.sites]
+        ghosts = self.hull(crossing.reach for crossing in crossings)
+        if all(len(crossing.cases) == 1 for crossing in crossings):
+            self.owners.append(self.hull([ghosts, *others]))
+            return {}
+        why = "its border is not clamped, periodic or mirrored at the last threads"
+        if (found := find_border(self.launch, self.sources[axis], ghosts, crossings)) is None:
+            raise Unsuited(why)
+        self.owners.append(self.sources[axis])
+        self.borders[k] = found[0]
+        return dict.fromkeys(found[1], why)
+
+    def crossing(self, op: Operation, k: int) -> Crossing:
+        site, ranges, main = self.sites[op], self.path(op).ranges, self.main_form(op)
+        assert main is not None
+        q = self.positions.coordinates[self.positions.axes[k]] + site.shift[k]
+        step, offset = site.target.steps[k], self.forms.address(op.operands[0])[1]
+        mine = [digit for digit, case in main[1].items() if self.axis_of(case, site) == k]
+        if len(mine) > 1:
+            raise Unsuited("an index has two borders along one axis")
+        found = [Case((), q * step)]
+        for digit in mine:
+            usual, scale = main[1][digit].value or Form(), offset.digits[digit]
+            found = [
+                Case(slacks, value and q * step + (value - usual) * scale)
+                for slacks, value in cases(digit, self.kept)
+            ]
+            ranges.require_fits({f: None for case in found for s in case.slacks for f in s.fits})
+        return Crossing(q, ranges.of(q), step, found)
+
+    def axis_of(self, case: Case, site: Site) -> int:
+        """The place of the axis whose border the case is about."""
+        for k, axis in enumerate(self.positions.axes):
+            q = (self.positions.coordinates[axis] + site.shift[k]).varying
+            if any(slack.varying in (q, q * -1) for slack in case.slacks):
+                return k
+        raise Unsuited("an index is chosen by more than its position")
 
 
-def _is_only_stored(op: Operation) -> bool:
-    """As the old value in a plain addition is, which no neighbour needs."""
-    users = (use.operation for use in op.results[0].uses)
-    return all(
-        type(u) is mem.StoreOp or (type(u) is arith.AddfOp and _is_only_stored(u)) for u in users
-    )
-
-
-def _shift_of(address: Address) -> Shift:
-    """The whole steps in the address's start. Any answer is right; a good one leaves little."""
-    rest, shift = address.start, [0, 0, 0]
-    steps = [
-        (factor, monomial, k)
-        for k, step in enumerate(address.steps)
-        for monomial, factor in step.terms.items()
-        if len(step.terms) == 1
-    ]
-    steps.sort(key=lambda step: -abs(step[0]))
-    finest = {monomial: k for _, monomial, k in steps}
-    for factor, monomial, k in steps:
-        amount = rest.terms.get(monomial, 0)
-        shift[k] = amount // factor if finest[monomial] == k else round(amount / factor)
-        rest -= address.steps[k] * shift[k]
-    return tuple(shift)
+def _shift_of(
+    offset: Poly, steps: Sequence[Poly], symbols: set[str] | None
+) -> tuple[list[Poly], Poly]:
+    """The whole steps in `offset`, and the rest. Any answer is right; a good one leaves little."""
+    shift = [Poly() for _ in steps]
+    terms = [(*step.leading, k) for k, step in enumerate(steps) if step]
+    terms.sort(key=lambda term: (-len(term[0]), -abs(term[1])))
+    finest = {monomial: k for monomial, _, k in terms}
+    for monomial, factor, k in terms:
+        for mine, amount in offset.terms.items():
+            extra = without(mine, monomial)
+            if extra is not None and (symbols is None or symbols.issuperset(extra)):
+                times = amount // factor if finest[monomial] == k else round(amount / factor)
+                shift[k] += Poly({extra: times})
+        offset -= steps[k] * shift[k]
+    return shift, offset

@@ -44,3 +44,24 @@ __global__ void loops_of_different_lengths(const float* x, float* y, int n) {
   for (int k = 0; k < n - 1; k++) sum += x[threadIdx.x * n + k];
   for (int k = 0; k < n; k++) y[threadIdx.x * n + k] = x[threadIdx.x * n + k] * sum;
 }
+
+// CHECK-LABEL: module @shared_memory_changes_hands_at_a_barrier
+// CHECK-NOT: {{mem.clear|ad.accumulate|ad.take}}
+// CHECK:     gpu.return
+__global__ void shared_memory_changes_hands_at_a_barrier(const float* x, float* y, int n) {
+  __shared__ float s[64];
+  s[threadIdx.x] = x[threadIdx.x];
+  __syncthreads();
+  y[threadIdx.x] = s[63 - threadIdx.x];
+}
+
+// CHECK-LABEL: module @two_readers_between_the_same_barriers
+// CHECK:     mem.clear
+// CHECK:     ad.accumulate
+// CHECK:     gpu.return
+__global__ void two_readers_between_the_same_barriers(const float* x, float* y, int n) {
+  __shared__ float s[64];
+  s[threadIdx.x] = x[threadIdx.x];
+  __syncthreads();
+  y[threadIdx.x] = s[63 - threadIdx.x] + s[threadIdx.x];
+}

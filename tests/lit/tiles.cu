@@ -51,3 +51,17 @@ __global__ void a_recurrence_over_the_tile(const float* x, float* y, int n) {
 __global__ void each_thread_has_its_own_element(const float* x, float* y, int n) {
   SWEEP(tile[t] = x[base + t], sum += tile[(k + t) % 32] * mine)
 }
+
+// The next tile is loaded after the first barrier, and the loop needs only one more.
+// CHECK-LABEL: module @loaded_ahead
+// CHECK:      scf.for {{.*}} iter_args({{.*}}, %[[AHEAD:[0-9]+]] =
+// CHECK-NOT:  gpu.barrier
+// CHECK:      mem.store %[[AHEAD]]
+// CHECK:      gpu.barrier
+// CHECK:      mem.load
+// CHECK:      gpu.barrier
+// CHECK-NOT:  gpu.barrier
+// CHECK:      ad.reverse = 1
+__global__ void loaded_ahead(const float* x, float* y, int n) {
+  SWEEP(tile[t] = x[base + t], sum += tile[k] * mine)
+}

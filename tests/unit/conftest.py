@@ -45,6 +45,22 @@ def builds(monkeypatch):
 
 
 @pytest.fixture
+def remarks(monkeypatch):
+    """Gives the remarks on the programs built so far, without building them again to explain."""
+    from adlir import compiler
+
+    messages, build = [], compiler.build
+
+    def noting(*arguments):
+        program = build(*arguments)
+        messages.extend(remark[3] for remark in program["remarks"])
+        return program
+
+    monkeypatch.setattr(compiler, "build", noting)
+    return lambda: "\n".join(messages)
+
+
+@pytest.fixture
 def empty_cache(monkeypatch, tmp_path):
     monkeypatch.setenv("ADLIR_CACHE_DIR", str(tmp_path / "cache"))
     return tmp_path / "cache"

@@ -55,7 +55,7 @@ def test_random_stencil(device, border, seed):
         args = {"x": x, "a": a, "y": np.zeros((h, w)), "w": w, "h": h}
         if w == 37:
             report = adlir.vjp(f).explain(grid, block, tuple(args.values()))
-            assert ("x is gathered" in report) == (border in ("skipped", "inset"))
+            assert "x is gathered" in report
         for name, found in device.gradient(f, grid, block, args, ("x", "a"), {"y": d}).items():
             assert_close(found, wanted[name])
 

@@ -42,10 +42,25 @@ class Poly:
                 terms[monomial] = terms.get(monomial, 0) + a * b
         return Poly(terms)
 
-    def exact_quotient(self, divisor: int) -> Poly | None:
-        if any(k % divisor for k in self.terms.values()):
-            return None
-        return Poly({monomial: k // divisor for monomial, k in self.terms.items()})
+    @property
+    def symbols(self) -> set[str]:
+        return {symbol for monomial in self.terms for symbol in monomial}
+
+    @property
+    def leading(self) -> tuple[Monomial, int]:
+        """A term of the highest degree."""
+        return max(self.terms.items(), key=lambda term: (len(term[0]), term[0]), default=((), 0))
+
+    def exact_quotient(self, divisor: Poly | int) -> Poly | None:
+        rest, quotient = self, Poly()
+        monomial, factor = _poly(divisor).leading
+        while rest:
+            extra = without(rest.leading[0], monomial)
+            if extra is None or not factor or rest.leading[1] % factor:
+                return None
+            term = Poly({extra: rest.leading[1] // factor})
+            rest, quotient = rest - term * divisor, quotient + term
+        return quotient
 
     def __bool__(self) -> bool:
         return bool(self.terms)
@@ -64,6 +79,16 @@ class Poly:
         return text[3:] if text[1:2] == "+" else f"-{text[3:]}" if text else "0"
 
 
+def without(monomial: Monomial, factors: Monomial) -> Monomial | None:
+    """None unless all the `factors` are in `monomial`."""
+    rest = list(monomial)
+    for symbol in factors:
+        if symbol not in rest:
+            return None
+        rest.remove(symbol)
+    return tuple(rest)
+
+
 def _poly(value: Poly | int) -> Poly:
     return value if isinstance(value, Poly) else Poly(value)
 
@@ -76,9 +101,8 @@ class Digit:
     """An integer that differs between threads or iterations. Its `kind` says what bounds it.
 
     "index": from 0 to `parts[0] - 1`. "counter": while `digit * divisor < parts[0]`.
-    "quotient", "remainder": of `parts[0]` by `divisor`. "min", "max", "either": of the `parts`.
-    "up", "down": `parts[0]`, but for its lowest or highest value, `parts[1]`, which wraps round to
-    `parts[2]` at the other end.
+    "quotient", "remainder": of `parts[0]` by `divisor`. "min", "max": of the `parts`.
+    "either": one of the `parts`; the first where the `test` passes, if that is known.
     "data": between the two `parts`, or anything if there are none.
     """
 
@@ -87,12 +111,28 @@ class Digit:
     parts: tuple[Form, ...] = ()
     divisor: Poly = field(default_factory=Poly)
     serial: int = field(default_factory=_serials.__next__)
+    test: Test | None = None
 
     @property
     def is_opaque(self) -> bool:
         """Whether it depends on more than indices and counters."""
-        is_tracked = self.kind in ("index", "counter", "quotient", "remainder", "up", "down")
+        is_tracked = self.kind in ("index", "counter", "quotient", "remainder")
         return not is_tracked or (self.kind != "counter" and self.parts[0].is_opaque)
+
+
+class Test(NamedTuple):
+    """Whether `gap` is not negative, or with `is_equation` whether it is zero."""
+
+    gap: Form
+    is_equation: bool = False
+
+    @property
+    def outcomes(self) -> list[tuple[tuple[Form, ...], bool]]:
+        """For each side of the threshold, forms that are not negative there, and the result."""
+        below = ((self.gap * -1 - Form(1),), False)
+        if self.is_equation:
+            return [((self.gap - Form(1),), False), below, ((self.gap, self.gap * -1), True)]
+        return [((self.gap,), True), below]
 
 
 class Fit(NamedTuple):
@@ -129,6 +169,22 @@ class Form:
     @property
     def is_opaque(self) -> bool:
         return any(digit.is_opaque for digit in self.digits)
+
+    @property
+    def all_digits(self) -> list[Digit]:
+        """Its own, and those that they are computed from."""
+        parts = (part for d in self.digits if d.kind != "counter" for part in d.parts)
+        return list(dict.fromkeys([*self.digits, *(d for part in parts for d in part.all_digits)]))
+
+    def replacing(self, digit: Digit, by: Form) -> Form:
+        if digit not in self.digits:
+            return self
+        return self + (by - Form.of(digit)) * self.digits[digit]
+
+    def multiple_of(self, other: Form) -> Poly:
+        """How many times `other` is in this, to judge by its first digit of coefficient 1 or -1."""
+        unit = next((d for d, k in other.digits.items() if k.number in (1, -1)), None)
+        return self.digits[unit] * other.digits[unit] if unit in self.digits else Poly()
 
     def within(self, least: int, most: int) -> Form:
         return self.needing((Fit(Form(self.base, self.digits), least, most),))

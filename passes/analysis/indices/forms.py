@@ -6,18 +6,19 @@ from collections.abc import Hashable
 from typing import NamedTuple
 
 from xdsl.dialects import arith, gpu, scf
-from xdsl.ir import BlockArgument, Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from adlir.dialects import ad
-from adlir.passes.analysis.indices.algebra import Digit, Form, Poly
-from adlir.passes.support.folding import INVERSE, MIRRORED
+from adlir.passes.analysis.indices.algebra import Digit, Form, Poly, Test
 from adlir.passes.support.launch import Launch
-from adlir.passes.support.regions import Loop
+from adlir.passes.support.regions import Loop, yielded
 from adlir.passes.support.values import (
+    DIVISIONS,
     ancestors,
     axis,
     bits,
     constant,
+    is_computable,
     offsets_of,
     predicate,
     producer,
@@ -93,7 +94,8 @@ class Forms:
         if kind in (gpu.BlockDimOp, gpu.GridDimOp):
             return (self.threads if kind is gpu.BlockDimOp else self.blocks)[axis(op)].parts[0]
         if kind in (arith.AddiOp, arith.SubiOp):
-            return self.of(operands[0]) + self.of(operands[1]) * (1 if kind is arith.AddiOp else -1)
+            sign = 1 if kind is arith.AddiOp else -1
+            return self._with_remainders(self.of(operands[0]) + self.of(operands[1]) * sign)
         if kind is arith.MuliOp:
             first, second = sorted(map(self.of, operands), key=lambda form: len(form.digits))
             return None if first.digits else (second * first.base).needing(first.fits)
@@ -103,18 +105,15 @@ class Forms:
             return self.of(operands[0])
         if kind in (arith.ExtSIOp, arith.ExtUIOp, arith.IndexCastOp):
             return self._widened(operands[0], kind is not arith.ExtUIOp)
-        if kind in (arith.DivSIOp, arith.DivUIOp, arith.RemSIOp, arith.RemUIOp):
-            is_signed = kind in (arith.DivSIOp, arith.RemSIOp)
-            divisor = self.exact(operands[1], is_signed)
-            return self._divide(operands[0], divisor, is_signed)[
-                kind in (arith.RemSIOp, arith.RemUIOp)
-            ]
+        if kind in DIVISIONS:
+            return self._division(op)
         if kind in (arith.MinSIOp, arith.MaxSIOp, arith.MinUIOp, arith.MaxUIOp):
             pair = [self.exact(v, kind in (arith.MinSIOp, arith.MaxSIOp)) for v in operands]
             return self._choice(op.name[6:9], *pair)
         if kind is arith.SelectOp and bits(value.type) > 1:
-            pair = [self.exact(operand) for operand in operands[1:]]
-            return self._rotation(operands[0], *pair) or self._choice("either", *pair)
+            return self._either(operands[0], *map(self.exact, operands[1:]))
+        if kind is scf.IfOp and bits(value.type) > 1:
+            return self._branch_result(value)
         if kind is ad.RecordedOp:
             return self.of(operands[0])
         return self._bitwise(kind, operands) if len(operands) == 2 else None
@@ -159,56 +158,102 @@ class Forms:
 
     def _choice(self, kind: str, first: Form, second: Form) -> Form:
         fits = first.fits + second.fits
-        if kind != "either" and not first.digits and not second.digits:
+        if not first.digits and not second.digits:
             return Form(self.symbol(f"{kind}({first.base}, {second.base})"), None, fits)
         return Form.of(Digit(kind, "data", (first, second)), fits)
 
-    def _rotation(self, condition: SSAValue, then: Form, otherwise: Form) -> Form | None:
-        """A periodic border: `x == 0 ? n - 1 : x - 1` or `x + 1 < n ? x + 1 : x + 1 - n`."""
-        if (test := producer(condition, arith.CmpiOp)) is None:
+    def _either(self, condition: SSAValue, then: Form, otherwise: Form) -> Form:
+        test, is_negated = self.test(condition) or (None, False)
+        parts = (otherwise, then) if is_negated else (then, otherwise)
+        return Form.of(Digit("either", "data", parts, test=test), then.fits + otherwise.fits)
+
+    def _branch_result(self, value: SSAValue) -> Form | None:
+        """What has been hoisted out of a loop is zero unless the loop runs, so it had better."""
+        assert isinstance(value, OpResult)
+        (then, otherwise), found = yielded(value), self.test(value.op.operands[0])
+        if found is None or found[0].is_equation or found[0].gap.digits or constant(otherwise) != 0:
             return None
-        name, main, rare = predicate(test), otherwise, then
-        if not (main.digits and main.base.number):
-            name, main, rare = INVERSE[name], then, otherwise
-        left, right = (self.exact(v, signed=name[0] != "u") for v in test.operands)
-        gap, relation = left - right, name[-2:]
-        if gap.varying != main.varying:
-            gap, relation = gap * -1, MIRRORED[relation]
-        is_shift = main.digits and main.base.number and not main.is_opaque
-        if not is_shift or gap.varying != main.varying or rare.digits not in ({}, main.digits):
+        (slack,), _ = found[0].outcomes[found[1]]
+        return self.of(then).needing(slack.within(0, 2**64).fits)
+
+    def test(self, condition: SSAValue) -> tuple[Test, bool] | None:
+        """A comparison of integers as a test, and whether the two have opposite results."""
+        op = producer(condition, arith.CmpiOp)
+        if op is None or bits(op.operands[0].type) == 1:
             return None
-        is_up = (main.base.number or 0) < 0
-        if relation not in (("eq", "lt", "le") if is_up else ("eq", "gt", "ge")):
-            return None
-        end = main.base - gap.base + {"lt": -1, "gt": 1}.get(relation, 0)
-        other = rare.base + (end - main.base if rare.digits else 0)
-        if (other - end).number in (-1, 0, 1):  # a clamp
-            return None
-        parts = (Form(main.base, main.digits), Form(end), Form(other))
-        return Form.of(
-            self._digit(parts, "up" if is_up else "down", *parts), main.fits + rare.fits + gap.fits
-        )
+        name = predicate(op)
+        left, right = (self.exact(v, signed=name[0] != "u") for v in op.operands)
+        gap = right - left if name[-2:] in ("le", "gt") else left - right
+        return Test(gap, name in ("eq", "ne")), name[-2:] in ("ne", "lt", "gt")
+
+    def _division(self, op: Operation) -> Form | None:
+        value, is_signed = op.operands[0], type(op) in (arith.DivSIOp, arith.RemSIOp)
+        by = self.exact(op.operands[1], is_signed)
+        if type(op) is arith.RemSIOp and (inner := _made_positive(op)):
+            # `(a % n + n) % n` is `(a + n) % n`, unless that is negative.
+            whole = (self.exact(inner) + by).within(0, 2**63)
+            by = by.within(1, 2 ** (bits(value.type) - 2))
+            return None if by.digits else self.split(whole.needing(by.fits), by.base)[1]
+        return self._divide(value, by, is_signed)[type(op) in (arith.RemSIOp, arith.RemUIOp)]
 
     def _divide(self, value: SSAValue, by: Form, signed: bool) -> tuple[Form | None, Form | None]:
-        """The quotient and remainder of a value that is not negative."""
+        """The quotient and remainder of a value that is not negative.
+
+        A division by `a * b` is one by `a` and one by `b`, if the kernel also divides by `a`.
+        """
         if by.digits or (by.base.number is not None and by.base.number <= 0):
             return None, None
-        width = bits(value.type)
+        width, stages = bits(value.type), [by.base]
         whole = self.of(value).within(0, 2 ** (width - signed) - 1)
-        fits, divisor = whole.fits + by.within(1, 2**width).fits, by.base
+        whole = whole.needing(by.within(1, 2**width).fits)
+        for other in self._divisors(value) if whole.digits else ():
+            if (factor := stages[-1].exact_quotient(other)) and 1 not in (factor, other):
+                stages += [other] if (factor.number or 1) > 0 else []
+        remainder, scale = Form(), Poly(1)
+        for stage in reversed(stages):
+            divisor = stage.exact_quotient(scale) or Poly()
+            is_positive = Form(divisor).within(1, 2**width).fits
+            whole, digit = self.split(whole.needing(is_positive), divisor)
+            remainder, scale = remainder + digit * scale, stage
+        return whole, remainder
+
+    def _divisors(self, value: SSAValue) -> list[Poly]:
+        """What the kernel divides `value` by, the likely largest first."""
+        users = (use.operation for use in value.uses if use.index == 0)
+        operands = (op.operands[1] for op in users if type(op) in DIVISIONS)
+        found = {self.of(v).base for v in operands if _is_known_to_host(v)}
+        return sorted(found, key=lambda p: (len(p.leading[0]), p.leading[1], str(p)), reverse=True)
+
+    def split(self, whole: Form, divisor: Poly) -> tuple[Form, Form]:
+        """The quotient, rounded down, and the remainder."""
+        fits = whole.fits
         if not whole.digits:
             quotient = self.symbol(f"floor({whole.base}, {divisor})")
             return Form(quotient, None, fits), Form(whole.base - quotient * divisor, None, fits)
         multiples = Form()
+        for digit, k in whole.digits.items():  # `(a * n + b % n) / n` is `a`
+            is_last = (digit.kind, digit.divisor, k) == ("remainder", divisor, 1)
+            if is_last and (exact := _exact_quotient(whole - Form.of(digit), divisor)):
+                return exact, Form.of(digit, fits)
         if divisor.number:
-            exact = {d: k.exact_quotient(divisor.number) for d, k in whole.digits.items()}
-            multiples = Form(0, {digit: k for digit, k in exact.items() if k})
+            scales = {d: k.exact_quotient(divisor.number) for d, k in whole.digits.items()}
+            multiples = Form(0, {digit: k for digit, k in scales.items() if k})
         rest = whole - multiples * divisor
         quotient_digit, remainder = (
             Form.of(self._digit((kind, rest, divisor), kind, rest, divisor=divisor), fits)
             for kind in ("quotient", "remainder")
         )
         return multiples + quotient_digit, remainder
+
+    def _with_remainders(self, form: Form) -> Form:
+        """`a - a / n * n` is `a % n`."""
+        for digit in [digit for digit in form.digits if digit.kind == "quotient"]:
+            dividend = digit.parts[0]
+            times = form.multiple_of(dividend)
+            rest = form - (dividend - Form.of(digit) * digit.divisor) * times
+            if times and rest.digits.keys().isdisjoint([digit, *dividend.digits]):
+                form = rest + Form.of(self.partner(digit)) * times
+        return form
 
     def partner(self, digit: Digit) -> Digit:
         """The remainder that goes with a quotient, or the other way round."""
@@ -237,3 +282,27 @@ class Forms:
         depth = sum(1 for c in outer if c and (c.span, c.step) == (span, step.base))
         counter = self._digit((span, step.base, depth), "counter", span, divisor=step.base)
         return Counting(counter, start, span, step.base, is_reversed)
+
+
+def _exact_quotient(form: Form, divisor: Poly) -> Form | None:
+    base = form.base.exact_quotient(divisor)
+    digits = {digit: q for digit, k in form.digits.items() if (q := k.exact_quotient(divisor))}
+    is_exact = base is not None and len(digits) == len(form.digits)
+    return Form(base or 0, digits, form.fits) if is_exact else None
+
+
+def _made_positive(remainder: Operation) -> SSAValue | None:
+    """The `a` of `(a % n + n) % n`."""
+    total, divisor = producer(remainder.operands[0], arith.AddiOp), remainder.operands[1]
+    if total is None or divisor not in total.operands:
+        return None
+    inner = producer(total.operands[total.operands[0] is divisor], arith.RemSIOp)
+    return inner.operands[0] if inner and inner.operands[1] is divisor else None
+
+
+def _is_known_to_host(value: SSAValue) -> bool:
+    """Whether the host knows `value`, so that asking for its form cannot go round in circles."""
+    return is_computable(value, gpu.ThreadIdOp, gpu.BlockIdOp, *DIVISIONS) or (
+        (op := producer(value, *DIVISIONS, arith.MuliOp)) is not None
+        and all(map(_is_known_to_host, op.operands))
+    )

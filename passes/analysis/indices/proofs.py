@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from xdsl.ir import Operation, SSAValue
@@ -10,8 +10,9 @@ from xdsl.ir import Operation, SSAValue
 from adlir.passes.analysis.indices.algebra import Digit, Form, Poly
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.ranges import Ranges, Unbounded, path_to
+from adlir.passes.analysis.indices.rotations import Rotations
 from adlir.passes.analysis.memory import space_of
-from adlir.passes.support.values import accessed_type, size_of
+from adlir.passes.support.values import accessed_type, base_of, size_of
 
 _DATA = "the address depends on data"
 _WRAPS = "the index arithmetic may wrap around"
@@ -34,14 +35,15 @@ class Touched(NamedTuple):
 def prove_private(forms: Forms, root: SSAValue, accesses: Sequence[Operation]) -> list[Footprint]:
     """Has the launch assume what it takes for no two threads to touch one address."""
     shapes: dict[Form, list[Operation]] = {}
+    rotations, offsets = Rotations(forms), {}
     for op in accesses:
-        base, offset = forms.address(op.operands[0])
-        if base is not root:
+        if base_of(op.operands[0]) is not root:
             raise Unproved("the pointer is chosen at run time")
-        shapes.setdefault(offset.varying, []).append(op)
+        offsets[op] = rotations.offset(op)
+        shapes.setdefault(offsets[op].varying, []).append(op)
     if len(shapes) > _MAX_SHAPES:
         raise Unproved("it is accessed in too many places")
-    parts = [Footprint(forms, root, ops) for ops in shapes.values()]
+    parts = [Footprint(forms, root, ops, offsets) for ops in shapes.values()]
     reasons: dict[str, str] = {}
     try:
         if len(parts) > 1:
@@ -79,11 +81,17 @@ class Footprint:
     to, the address gives its digits back; if they include every thread index, it names its thread.
     """
 
-    def __init__(self, forms: Forms, root: SSAValue, accesses: Sequence[Operation]) -> None:
+    def __init__(
+        self,
+        forms: Forms,
+        root: SSAValue,
+        accesses: Sequence[Operation],
+        offsets: Mapping[Operation, Form] | None = None,
+    ) -> None:
         self.forms = forms
         self.root = root
         self.accesses = accesses
-        self.offsets = {op: forms.address(op.operands[0])[1] for op in accesses}
+        self.offsets = offsets or {op: forms.address(op.operands[0])[1] for op in accesses}
         self.shape = self.offsets[accesses[0]].varying
         self.paths = {op: path_to(op, forms) for op in accesses}
         first, *others = (path.ranges.facts for path in self.paths.values())
@@ -162,17 +170,14 @@ class Footprint:
         return conditions
 
     def _join_divisions(self, ranges: Ranges, done: set[Form]) -> bool:
-        """A quotient and its remainder give the dividend. So does either, if the other is fixed.
-
-        A rotation gives what it rotates.
-        """
+        """A quotient and its remainder give the dividend. So does either, if the other is fixed."""
         for digit in sorted(self.known, key=lambda digit: digit.serial):
             if digit.kind in ("index", "counter") or digit.is_opaque:
                 continue
             dividend = digit.parts[0].varying
             if dividend in done:
                 continue
-            if digit.divisor and self.forms.partner(digit) not in self.known:
+            if self.forms.partner(digit) not in self.known:
                 low, high = ranges.of(dividend)
                 span = high - low if digit.kind == "remainder" else Poly(1)
                 limit = digit.divisor - 1 if digit.kind == "remainder" else Poly(2) - digit.divisor
@@ -219,8 +224,6 @@ class Footprint:
                 parts = ranges.groups(group, whole=False)
             elif digit.is_opaque:
                 return False
-            elif digit.kind in ("up", "down"):
-                parts = ranges.groups(digit.parts[0])
             elif digit.kind in ("quotient", "remainder"):
                 parts = self._division_parts(ranges, digit, used)
             else:
@@ -237,8 +240,11 @@ class Footprint:
         if Form.of(self.forms.partner(digit)) in used:
             return []
         quotient = digit if digit.kind == "quotient" else self.forms.partner(digit)
-        first, last = ranges.of_group(Form.of(quotient))
         low, high = ranges.of(digit.parts[0])
-        ranges.require(low, first * digit.divisor)
-        ranges.require((last + 1) * digit.divisor - 1, high)
+        if quotient in self.shape.all_digits:
+            first, last = ranges.of_group(Form.of(quotient))
+            ranges.require(low, first * digit.divisor)
+            ranges.require((last + 1) * digit.divisor - 1, high)
+        else:
+            ranges.require(digit.divisor, high - low + 1)
         return ranges.groups(digit.parts[0])

@@ -96,18 +96,12 @@ class Ranges:
             raise Unbounded
         if digit.kind == "remainder":
             return Poly(0), digit.divisor - 1
-        if digit.kind in ("min", "max", "either"):
+        if digit.kind in ("min", "max"):
             lows, highs = zip(*map(self.of, digit.parts), strict=True)
-            low_kind, high_kind = ("min", "max") if digit.kind == "either" else [digit.kind] * 2
-            return self.extreme(low_kind, lows), self.extreme(high_kind, highs)
-        if digit.kind in ("up", "down"):
-            low, high = self.of(digit.parts[0])
-            end, other = (low, high + 1) if digit.kind == "up" else (high, low - 1)
-            self.conditions += [
-                f"{end} == {digit.parts[1].base}",
-                f"{other} == {digit.parts[2].base}",
-            ]
-            return (low + 1, high + 1) if digit.kind == "up" else (low - 1, high - 1)
+            return self.extreme(digit.kind, lows), self.extreme(digit.kind, highs)
+        if digit.kind == "either":
+            lows, highs = zip(*(self._of_choice(digit, k) for k in (0, 1)), strict=True)
+            return self.extreme("min", lows), self.extreme("max", highs)
         if digit.kind == "data":
             return digit.parts[0].base, digit.parts[1].base
         if digit.kind == "index":
@@ -120,8 +114,38 @@ class Ranges:
         low, high = self.of(digit.parts[0])
         return self.floor(low, digit.divisor), self.floor(high, digit.divisor)
 
+    def _of_choice(self, digit: Digit, k: int) -> Range:
+        """The range of one part of an "either", narrowed by a test on that same part."""
+        part, test = digit.parts[k], digit.test
+        low, high = self.of(part)
+        if test is None or test.is_equation or not part.digits:
+            return low, high
+        (slack,), _ = test.outcomes[k]
+        if part.varying not in (slack.varying, slack.varying * -1) or not self.admits(slack.fits):
+            return low, high
+        if part.varying == slack.varying:
+            return self.extreme("max", [low, part.base - slack.base]), high
+        return low, self.extreme("min", [high, part.base + slack.base])
+
+    def admits(self, fits: Iterable[Fit]) -> bool:
+        """Like `require_fits`, unless they depend on data or fail in the launch's example."""
+        trial = Ranges(self.forms, self.facts)
+        try:
+            trial.require_fits(fits)
+        except Unbounded:
+            return False
+        if any(map(self.forms.launch.fails, trial.conditions)):
+            return False
+        self.conditions += trial.conditions
+        return True
+
     def extreme(self, kind: str, choices: Sequence[Poly]) -> Poly:
-        choices = list(dict.fromkeys(choices))
+        best: dict[Poly, Poly] = {}
+        for choice in choices:  # of those that differ by a constant, one will do
+            rival = best.setdefault(key := choice - choice.terms.get((), 0), choice)
+            if (((choice - rival).number or 0) > 0) == (kind == "max"):
+                best[key] = choice
+        choices = list(best.values())
         if len(choices) == 1:
             return choices[0]
         return self.forms.symbol(f"{kind}({', '.join(map(str, choices))})")

@@ -1,0 +1,123 @@
+"""Which threads share an element: indices with divisions, rotations, and tiles between barriers."""
+
+import numpy as np
+import pytest
+from support import assert_close, kernel, random
+
+W, H = 11, 6
+CELL = "int c = i % w, r = i / w;"
+# The index that thread `i` reads, in CUDA and in NumPy, and whether each element has one reader.
+INDICES = {
+    "a remainder by subtraction": (
+        "int r = i / w, c = i - r * w, j = r * w + w - 1 - c;",
+        lambda i: i // W * W + W - 1 - i % W,
+        True,
+    ),
+    "three digits": (
+        "int j = (i / w % 3 * 2 + i / (3 * w)) * w + i % w;",
+        lambda i: (i // W % 3 * 2 + i // (3 * W)) * W + i % W,
+        True,
+    ),
+    "three digits, the last first": (
+        "int j = (i % (3 * w) / w * 2 + i / (3 * w)) * w + i % w;",
+        lambda i: (i // W % 3 * 2 + i // (3 * W)) * W + i % W,
+        True,
+    ),
+    "a digit left out": ("int j = i / (3 * w) * w + i % w;", lambda i: i // 33 * W + i % W, False),
+    "a rotation by remainder": (
+        f"{CELL} int j = (r + h - 1) % h * w + ((c - s) % w + w) % w;",
+        lambda i: (i // W - 1) % H * W + (i - 3) % W,
+        True,
+    ),
+    "a rotation by tests": (
+        f"{CELL} c -= s; if (c < 0) c += w; if (c >= w) c -= w; int j = r * w + c;",
+        lambda i: i // W * W + (i - 3) % W,
+        True,
+    ),
+    "a rotation that falls short": (
+        f"{CELL} c -= s; if (c < 0) c += w - 1; int j = r * w + c;",
+        lambda i: i // W * W + np.where(i % W < 3, i % W + W - 4, i % W - 3),
+        False,
+    ),
+}
+
+
+@pytest.mark.parametrize("case", INDICES)
+def test_an_index_in_a_grid_stride_loop(device, remarks, case):
+    index, wanted, is_private = INDICES[case]
+    f = kernel(f"""__global__ void k(const double* x, double* y, int w, int h, int s) {{
+        int first = blockIdx.x * blockDim.x + threadIdx.x;
+        for (int i = first; i < w * h; i += gridDim.x * blockDim.x) {{
+            {index}
+            y[i] = x[j] * x[j];
+        }}
+    }}""")
+    x, seed, at = random(W * H), random(W * H, seed=1), wanted(np.arange(W * H))
+    args = {"x": x, "y": np.zeros(W * H), "w": W, "h": H, "s": 3}
+    found = device.gradient(f, 3, 8, args, "x", {"y": seed})["x"]
+    assert_close(found, np.bincount(at, 2 * x[at] * seed, W * H))
+    is_plain = "x is a plain store: one thread owns each element, and the buffer needs no fill"
+    assert (is_plain in remarks()) == is_private
+    if case == "three digits":  # in a block of two rows, two threads store each result
+        assert_close(device.gradient(f, 3, (8, 2), args, "x", {"y": seed})["x"], found)
+
+
+def test_shared_memory_changes_hands_at_barriers(device, remarks):
+    f = kernel("""__global__ void k(const double* x, double* y) {
+        __shared__ double s[32];
+        int t = threadIdx.x;
+        s[t] = x[blockIdx.x * 32 + t];
+        __syncthreads();
+        double mirrored = s[31 - t];
+        __syncthreads();
+        s[t] *= mirrored * (t + 1);
+        for (int half = 16; half > 0; half /= 2) {
+            __syncthreads();
+            if (t < half) s[t] += s[t + half];
+        }
+        if (t == 0) y[blockIdx.x] = s[0];
+    }""")
+    args, seed = {"x": random((2, 32)), "y": np.zeros(2)}, random(2, seed=1)
+    found = device.gradient(f, 2, 32, args, "x", {"y": seed})["x"]
+    assert_close(found, 33 * args["x"][:, ::-1] * seed[:, None])
+    assert "stays atomic" not in remarks()
+
+
+@pytest.mark.parametrize("shape", [(12, 10, 1), (8, 8, 2)])
+def test_tiles_that_rows_and_columns_of_threads_read(device, remarks, shape):
+    """The tiles are 8 deep, so in a larger block only some threads fill them."""
+    f = kernel(
+        """__global__ void k(const double* a, const double* b, double* c, int m, int n, int depth) {
+        __shared__ double left[Z][Y][8], right[Z][8][X];
+        int tx = threadIdx.x, ty = threadIdx.y, z = threadIdx.z;
+        int row = blockIdx.y * Y + ty, column = blockIdx.x * X + tx;
+        double sum = 0;
+        for (int at = 0; at < depth; at += 8) {
+            if (tx < 8)
+              left[z][ty][tx] =
+                  row < m && at + tx < depth ? a[(z * m + row) * depth + at + tx] : 0;
+            if (ty < 8)
+              right[z][ty][tx] =
+                  column < n && at + ty < depth ? b[(z * depth + at + ty) * n + column] : 0;
+            __syncthreads();
+            for (int j = 0; j < 8; j++) sum += left[z][ty][j] * right[z][j][tx];
+            __syncthreads();
+        }
+        if (row < m && column < n) c[(z * m + row) * n + column] = sum;
+    }""",
+        options=[f"-D{name}={size}" for name, size in zip("XYZ", shape, strict=True)],
+    )
+    z, grid = shape[2], (-(-19 // shape[0]), -(-13 // shape[1]))
+    for depth in (21, 0):
+        a, b, seed = (
+            random((z, 13, depth)),
+            random((z, depth, 19), seed=1),
+            random((z, 13, 19), seed=2),
+        )
+        args = {"a": a, "b": b, "c": np.zeros_like(seed), "m": 13, "n": 19, "depth": depth}
+        found = device.gradient(
+            f, grid, shape, args, ("a", "b"), {"c": seed}, disable=["scalarize"]
+        )
+        assert_close(found["a"], seed @ b.swapaxes(1, 2))
+        assert_close(found["b"], a.swapaxes(1, 2) @ seed)
+    assert "left is gathered" in remarks() and "right is gathered" in remarks()
