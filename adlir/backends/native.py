@@ -5,6 +5,7 @@ from __future__ import annotations
 import ctypes
 import ctypes.util
 import re
+import weakref
 from functools import cache
 from pathlib import Path
 
@@ -55,6 +56,8 @@ class Library:
         machine = host_machine()
         _load_math_library()
         self._engine = llvm.create_mcjit_compiler(parse("", machine), machine)
+        # In a cycle, the collector might free the engine's context before the engine.
+        weakref.finalize(self, self._engine.close).atexit = False
         for code in objects:
             self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._engine.finalize_object()
