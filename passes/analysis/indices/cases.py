@@ -78,8 +78,9 @@ def holds_midway(slack: Form, ranges: Ranges) -> bool:
         return False
     threshold = slack.base * -sign
     radii = {symbol for digit in windows for symbol in digit.parts[0].base.symbols}
-    is_near = threshold.symbols <= radii and abs(threshold.terms.get((), 0)) <= NEAR
-    if is_near and high.symbols:
+    if threshold.symbols <= radii:
+        threshold = Poly(threshold.terms.get((), 0))
+    if threshold.number is not None and abs(threshold.number) <= NEAR and high.symbols:
         return sign > 0
     is_low = launch.fails(f"{low + high} <= {threshold * 2 + NEAR * bool(threshold.symbols)}")
     return is_low == (sign > 0)
