@@ -16,7 +16,7 @@ from adlir.passes.simplify import simplify
 from adlir.passes.support.launch import KernelPass, Launch, remark
 from adlir.passes.support.regions import arms, body_ops, erase
 from adlir.passes.support.slices import is_made_of, move_up
-from adlir.passes.support.values import accessed_type, home, is_pure, size_of, walk
+from adlir.passes.support.values import accessed_type, home, is_pure, number, size_of, walk
 
 NAME = "hoist-loads"
 IN_FLIGHT = 192
@@ -73,6 +73,8 @@ class _Hoister:
             if key in otherwise and room > 0 and move_up(op, branch):
                 room -= size_of(accessed_type(op))
                 self.report(op)
+                if number(op, "align") > number(otherwise[key], "align"):
+                    del op.properties["align"]  # which may be just what the branch tests
                 erase(otherwise[key], op.results[0])
 
     def leading_loads(self, arm: Block) -> dict[Hashable, Operation]:

@@ -168,6 +168,8 @@ class _Tabulator:
                 pointer = b.offset(pointer, size_of(value.type))
 
         b.branch(b.compare("slt", index, body.args[1]), work)
+        for op in (op for op in walk(body) if type(op) is mem.LoadOp):
+            op.properties.pop("align", None)  # which holds only if a thread reaches the loop
 
     def read(self, table: SSAValue, row: int, values: list[SSAValue]) -> None:
         b, (start, _, step) = Builder.at_start(self.loop.body), self.loop.bounds

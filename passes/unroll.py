@@ -76,10 +76,10 @@ class UnrollPass(KernelPass):
             if length := family.length(room):
                 room -= length * family.registers
                 chosen.append((family, length))
-        loads = [load for family, length in chosen for load in family.unroll(length)]
+        loads = {load for family, length in chosen for load in family.unroll(length)}
         if chosen:
             simplify(launch)
-            _share([load for load in loads if load.parent])
+            _share([op for op in walk(launch.body) if op in loads])
             simplify(launch)
             report_tapes(launch.body)
 
@@ -145,6 +145,7 @@ class _Family:
     def find_sums(self, ops: set[Operation]) -> None:
         for root, accesses in self.memory.by_root.items():
             is_plain = {type(op) for op in accesses} == {mem.LoadOp, mem.StoreOp}
+            is_plain &= len(set(map(accessed_type, accesses))) == 1
             if not (is_plain and space_of(root) == "global" and ops.issuperset(accesses)):
                 continue
             try:
@@ -255,12 +256,15 @@ def _digits(form: Form) -> set[Digit]:
 
 
 def _share(loads: list[Operation]) -> None:
-    """Makes each load once, and as early as its operands allow, so that they overlap."""
+    """Makes each load once, and as early as its operands allow, so that they overlap.
+
+    `loads` are in program order.
+    """
     firsts: dict[Hashable, Operation] = {}
     anchors: dict[Hashable, Operation] = {}
     for op in loads:
         inputs = [*op.operands, *captured(op)]
-        if op.regions and [type(inner) for inner in walk(op)] != _GUARDED_LOAD:
+        if len(op.results) != 1 or (op.regions and [*map(type, walk(op))] != _GUARDED_LOAD):
             continue
         first = firsts.setdefault((op.parent, *inputs, *op.result_types), op)
         if first is not op:

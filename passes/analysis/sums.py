@@ -8,6 +8,10 @@ from xdsl.dialects import arith, scf
 from xdsl.ir import Operation, SSAValue, Use
 
 from adlir.dialects import ad
+from adlir.dialects.signature import INTO
+from adlir.passes.analysis.memory import Memory
+from adlir.passes.support.builder import DERIVED
+from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop, passed_on
 from adlir.passes.support.values import LOOPS, is_float, walk
 
@@ -52,6 +56,16 @@ def is_sum(loop: Loop, index: int) -> bool:
 
 def only_sums(loop: Loop) -> bool:
     return all(is_sum(loop, index) for index in range(len(loop.carried)))
+
+
+def has_kept_sum(launch: Launch, memory: Memory, loop: Loop) -> bool:
+    """Whether the caller gets the forward results, whose bits a sum's order here may decide."""
+    given = (value for name, value in launch.inputs.items() if not name.startswith(INTO))
+    written = {launch.passed_as(root) for root in memory.written if root.owner is launch.body}
+    users = (use.operation for value in loop.carried for use in value.uses)
+    return not written.isdisjoint(given) and any(
+        isinstance(op, arith.AddfOp | arith.SubfOp) and op.fastmath != DERIVED for op in users
+    )
 
 
 def linear_values(

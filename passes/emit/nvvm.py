@@ -65,7 +65,7 @@ class NvvmEmitter(Emitter):
         self.options = options
         super().__init__(launch, unit)
         has_vectors = options.capability >= vectors.OLDEST
-        self.vectors = vectors.vector_additions(self.memory) if has_vectors else {}
+        self.vectors = vectors.vector_additions(launch, self.memory) if has_vectors else {}
 
     def prepare(self) -> None:
         """Shared arrays that together pass the limit for static ones become dynamic."""

@@ -11,7 +11,7 @@ from adlir.passes.analysis.cost import arithmetic_cost
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.proofs import Unproved, prove_private
 from adlir.passes.analysis.memory import Memory, space_of, writes
-from adlir.passes.analysis.sums import is_sum, linear_values
+from adlir.passes.analysis.sums import has_kept_sum, is_sum, linear_values
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop
 from adlir.passes.support.slices import slice_of
@@ -55,6 +55,10 @@ class Pair:
         self.tapes = [op for op in tapes if serial in op.loop_numbers]
         if any(type(op) in _WAITS for op in (*walk(forward), *self.ops)):
             raise Unsuited("its threads wait for each other")
+        if not self.tapes and has_kept_sum(launch, self.memory, self.forward):
+            raise Unsuited(
+                "the kernel's own sums must keep their order, and its gradient's need not"
+            )
         if (iterations := iteration_values(self.mirror)) is None:
             raise Unsuited("it has been rewritten")
         self.iterations = iterations

@@ -22,7 +22,7 @@ from adlir.passes.reduce_atomics.across_blocks import (
 from adlir.passes.support.builder import Builder, Renaming
 from adlir.passes.support.launch import Launch, remark
 from adlir.passes.support.slices import slice_of
-from adlir.passes.support.values import accessed_type, base_of, is_speculatable, size_of
+from adlir.passes.support.values import accessed_type, base_of, captured, is_speculatable, size_of
 
 MAX_SUMS = 320
 """The bytes of registers that they may take."""
@@ -83,9 +83,11 @@ def sum_columns(launch: Launch, finished: set[Operation]) -> None:
     for (pointer, kind), ops in sites.items():
         register = sum_in_register(launch, ops)
         steps = source(pointer) or []
-        lanes = (v for op in steps for v in op.operands if uniformity.is_lane(v))
+        lanes = (v for op in steps for v in (*op.operands, *captured(op)) if uniformity.is_lane(v))
         renaming: Renaming = {lane: end.resize(end.lane(), lane.type) for lane in lanes}
-        column = _Column(end.recompute(pointer, renaming), kind, register, ops[0])
+        for op in steps:
+            end.copy(op, renaming)
+        column = _Column(renaming.get(pointer, pointer), kind, register, ops[0])
         if threads > WARP and source(pointer, gpu.ThreadIdOp) is not None:
             common[base_of(pointer), kind].append(column)
         else:

@@ -122,6 +122,10 @@ def _add_narrowing(launch: Launch, wide: SSAValue, result: SSAValue, size: str) 
     def narrow(b: Builder) -> None:
         total = b.resize(b.load(b.offset(source, index, 8), f64), f32)
         element = b.offset(target, index, 4)
-        b.store(b.add(b.load(element, f32), total), element)
+        # Where nothing was added, the caller's array may hold a struct's integer.
+        b.branch(
+            b.compare("une", total, 0),
+            lambda b: b.store(b.add(b.load(element, f32), total), element).results,
+        )
 
     b.branch(b.compare("slt", index, length), narrow)

@@ -10,8 +10,8 @@ come in any order. An iteration then costs one shuffle, and `f` is evaluated onc
 
 from __future__ import annotations
 
-from xdsl.dialects import scf
-from xdsl.dialects.builtin import i1, i32, i64
+from xdsl.dialects import gpu, scf
+from xdsl.dialects.builtin import f64, i1, i32, i64
 from xdsl.ir import Block, Operation, SSAValue
 
 from adlir.dialects import ad, mem
@@ -19,7 +19,7 @@ from adlir.dialects.simt import WARP
 from adlir.passes.analysis.cost import arithmetic_cost
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.memory import Memory, space_of, writes
-from adlir.passes.analysis.sums import only_sums
+from adlir.passes.analysis.sums import has_kept_sum, only_sums
 from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.reduce_atomics.across_blocks import NAME, add_unless_zero
 from adlir.passes.support.builder import Builder, Renaming, Values
@@ -28,7 +28,11 @@ from adlir.passes.support.regions import Loop, arms, body_ops, erase, terminator
 from adlir.passes.support.slices import is_made_of, slice_of
 from adlir.passes.support.values import (
     accessed_type,
+    captured,
     constant,
+    is_computable,
+    is_float,
+    is_pointer,
     is_pure,
     is_speculatable,
     is_within,
@@ -54,7 +58,7 @@ def rotate_loops(launch: Launch, only_dear: bool) -> set[Operation]:
             continue
         is_certain = uniformity.is_reached_together(op)
         is_dear = op.results and arithmetic_cost(walk(op)) >= DEAR
-        if is_dear or not only_dear:
+        if (is_dear or not only_dear) and not has_kept_sum(launch, memory, Loop(op)):
             rotation = _Rotation(Loop(op), memory, uniformity, is_certain)
             if rotation.sites and rotation.is_legal() and rotation.pays(forms):
                 rotations.append(rotation)
@@ -125,9 +129,25 @@ class _Rotation:
 
         is_suited = b.compare("sge", trips, MIN_TRIPS)
         if not self.is_certain:
-            is_suited = b.and_(is_suited, b.is_whole_warp())
+            is_suited = b.and_(is_suited, b.branch(b.is_whole_warp(), self.is_in_step)[0])
         erase(loop.op, *b.branch(is_suited, rotated, lambda b: b.duplicate(loop.op)))
         return made
+
+    def is_in_step(self, b: Builder) -> Values:
+        """Lanes that a branch has parted may meet here from different rounds of an outer loop."""
+        steps = (op for ops in self.sites.values() for op in ops)
+        inputs = [*self.loop.bounds, *(value for op in steps for value in op.operands)]
+        inputs += [value for ops in self.sites.values() for op in ops for value in captured(op)]
+        agrees = b.const(True, i1)
+        for value in dict.fromkeys(inputs):
+            if is_within(value, self.loop.op) or is_computable(value, gpu.BlockIdOp):
+                continue
+            if is_pointer(value.type):
+                value = b.op(mem.AddressOp, value, to=i64)
+            value = b.resize(value, f64 if is_float(value.type) else i64)
+            same = "oeq" if is_float(value.type) else "eq"
+            agrees = b.and_(agrees, b.compare(same, value, b.shuffle("idx", -1, value, 0)))
+        return [agrees if constant(agrees) else b.compare("eq", b.ballot(-1, agrees), -1)]
 
     def at(
         self, b: Builder, first: SSAValue, place: SSAValue, trips: SSAValue

@@ -54,6 +54,8 @@ def move_up(op: Operation, anchor: Operation) -> bool:
         return not is_within(value, anchor)
 
     needed = slice_of([*op.operands, *captured(op)], is_ready, is_speculatable)
-    for early in () if needed is None else (*needed, op):
+    if needed is None or anchor in needed:
+        return False
+    for early in (*needed, op):
         move_before(early, anchor)
-    return needed is not None
+    return True

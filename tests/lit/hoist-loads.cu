@@ -42,3 +42,25 @@ __global__ void a_trap_guards_the_load(const float* x, const float* d, float* y)
   if (expf(x[T]) > 2) __trap();
   y[T] = d[T];
 }
+
+// CHECK-LABEL: module @the_address_needs_the_division
+// CHECK-NOT: loaded early
+// CHECK:     gpu.return
+__global__ void the_address_needs_the_division(const float* x, const float* d, float* y, float h) {
+  y[T] = d[(int)(x[T] / h)];
+}
+
+// CHECK-LABEL: module @only_one_arm_is_aligned
+// CHECK-NOT: align = 16
+// CHECK:     mem.load
+// CHECK-NOT: align = 16
+// CHECK:     scf.if
+__global__ void only_one_arm_is_aligned(const float* x, float* y, float* z, int n) {
+  const float* row = x + T * n;
+  if (n % 4 == 0) {
+    float4 v = *(const float4*)row;
+    y[T] = v.x * v.y * v.z * v.w;
+  } else {
+    z[T] = row[0] * row[1] * row[2] * row[3];
+  }
+}
