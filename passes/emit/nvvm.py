@@ -225,6 +225,10 @@ class NvvmEmitter(Emitter):
                 "i32", function, self.typed(mask), f"i32 {word}", self.typed(lane), f"i32 {packed}"
             )
 
+        if bits(value.type) == 16:
+            half = self.value(f"bitcast {self.typed(value)} to i16")
+            moved = self.value(f"trunc i32 {move(self.value(f'zext i16 {half} to i32'))} to i16")
+            return self.value(f"bitcast i16 {moved} to {kind}")
         if bits(value.type) == 32:
             moved = move(self.value(f"bitcast {self.typed(value)} to i32"))
             return self.value(f"bitcast i32 {moved} to {kind}")

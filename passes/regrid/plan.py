@@ -42,7 +42,7 @@ def plan_for(nest: Nest) -> Plan:
     if counters.isdisjoint(owners) or counters.issuperset(summed):
         raise Unsuited
 
-    loads = [op for op in nest.all_ops if type(op) is mem.LoadOp]
+    loads: list[Operation] = [op for op in nest.all_ops if type(op) is mem.LoadOp]
 
     def load_cost(along: Axis) -> int:
         strides = [nest.stride(op.operands[0], along) for op in loads]

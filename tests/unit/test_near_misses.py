@@ -97,3 +97,18 @@ def test_primal_keeps_the_order_of_a_sum(device):
     placed, seeds = device.put(args), device.put({"y": random(64, seed=2)})
     adlir.vjp(f, ("x", "w"), "y")(2, 32, tuple(placed.values()), seeds=seeds, primal=True)
     np.testing.assert_array_equal(device.get(placed)["y"], device.forward(f, 2, 32, args)["y"])
+
+
+def test_halves_are_summed_by_shuffles(tmp_path):
+    (tmp_path / "k.mlir").write_text(
+        """gpu.module @kernels {
+             gpu.func @k(%w: memref<f16>, %y: memref<?xf16>) kernel {
+               %i = gpu.global_id x
+               %v = memref.load %w[] : memref<f16>
+               memref.store %v, %y[%i] : memref<?xf16>
+               gpu.return
+             }
+           }"""
+    )
+    back = adlir.vjp(adlir.load(tmp_path / "k.mlir")["k"], "w", "y")
+    assert "shfl.sync" in back.ptx(2, 32, (np.zeros((), np.float16), np.zeros(64, np.float16)))
