@@ -17,7 +17,7 @@ from adlir.passes.scatter_to_gather.rewrite import Gatherer
 from adlir.passes.scatter_to_gather.stages import Stages
 from adlir.passes.scatter_to_gather.staging import Staging
 from adlir.passes.scatter_to_gather.stencil import READINGS, Stencil, Tap
-from adlir.passes.scatter_to_gather.tiling import LIMITS
+from adlir.passes.scatter_to_gather.tiling import room_for
 from adlir.passes.scatter_to_gather.weights import MAX_BYTES, WeightSums
 from adlir.passes.simplify import simplify
 from adlir.passes.support.launch import Launch, find_launch, remark
@@ -67,7 +67,11 @@ def _gather(stencil: Stencil, memory: Memory, buffers: Buffers) -> None:
 
     rest = [op for op in memory.accesses if writes(op) and not stencil.is_summed(op)]
     is_fused = not stages.values and can_move(stencil, memory, rest)
-    stencil.prove(rest if is_fused else (), LIMITS)
+    is_fused &= not (rest and stencil.is_summing)
+    stencil.prove(rest if is_fused else ())
+    boxes = [stencil.owners, *([stencil.box] if stencil.taps else [])]
+    if launch.decide(condition for box in boxes for condition in room_for(box)) is not None:
+        raise Unsuited("there are more elements than a grid has room for")
     gatherer = Gatherer(stencil, memory, leaves, rest if is_fused else ())
     weights = WeightSums(stencil, memory, leaves) if stencil.taps else None
     _report(gatherer, is_fused)
@@ -104,7 +108,7 @@ def _find_taps(stencil: Stencil, buffers: Buffers) -> dict[Operation, Tap]:
 def _choose_stages(stencil: Stencil, indices: Indices, memory: Memory) -> Stages:
     staging = Staging(stencil, indices.is_invariant, memory.is_constant)
     values = staging.choose(lambda loads: len(loads) > DEAR_LOADS, MAX_STAGED)
-    if not staging.windows and len(staging.groups) < USES * len(values):
+    if not staging.is_repeated and len(staging.groups) < USES * len(values):
         raise Unsuited("the terms cannot be computed again, and are too few to be worth storing")
     return Stages(stencil, values)
 

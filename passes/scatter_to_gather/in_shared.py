@@ -137,6 +137,8 @@ class _Gatherer:
 
     def is_dear(self, loads: frozenset[SSAValue]) -> bool:
         """One load from shared memory beats any from global memory that threads do not share."""
+        if self.stencil.positions.opened:  # there is a slot for each thread, not each stride
+            return False
         varying = (value.owner for value in loads if self.uniformity[value] > Level.BLOCK)
         return any(isinstance(op, Operation) and self.memory.is_constant(op) for op in varying)
 

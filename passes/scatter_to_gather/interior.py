@@ -144,7 +144,9 @@ class Interior:
         for k, (low, high) in enumerate(self.cores()):
             (least, most), (first, last) = stencil.shifts[k], stencil.owners[k]
             lows, highs = [first, low, low + most], [last, high, high + least]
-            if k in stencil.borders:
+            if k in stencil.across:
+                lows, highs = [first, low + most], [last, high + least]
+            elif k in stencil.borders:
                 reach = extreme("max", [most, least * -1, Poly()]) + 1
                 lows, highs = [*lows, first + reach], [*highs, last - reach]
             elif self.is_loose and k == 0:

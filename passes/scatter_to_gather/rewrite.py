@@ -41,7 +41,8 @@ class Gatherer:
         if (size := sum(len(r) for rs in self.anywhere.values() for r in rs.values())) > MAX_OPS:
             raise Unsuited("a thread would have too many neighbours to stand in for")
         rank = len(stencil.positions.axes)
-        can_be_loose = rank > 1 and 0 not in stencil.borders and not any(self.anywhere)
+        has_loops = any(self.anywhere) or stencil.is_summing
+        can_be_loose = rank > 1 and 0 not in stencil.borders and not has_loops
         for is_loose in (True, False)[not can_be_loose :]:
             self.interior = interior = Interior(stencil, memory, leaves, is_loose)
             self.inside = by_window(stencil, interior.leaf, interior.is_entered)

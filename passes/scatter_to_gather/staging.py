@@ -66,6 +66,7 @@ class Staging:
         self.is_steady = is_steady
         self.loops = {loop for op in (*stencil.sites, *stencil.taps) for loop in stencil.loops(op)}
         self.windows = {w for op in (*stencil.sites, *stencil.taps) for w in stencil.windows(op)}
+        self.is_repeated = bool(self.windows) or stencil.is_summing
         self.loads = cache(self._loads)
         self.groups: dict[object, list[SSAValue]] = {}
         """What is needed of one neighbour."""
@@ -101,7 +102,7 @@ class Staging:
         """The last values that several neighbours need and whose loads are dear, or lost."""
         users = Counter[SSAValue]()
         for needs in self.groups.values():
-            users.update(reach(needs, self.is_end) * (2 if self.windows else 1))
+            users.update(reach(needs, self.is_end) * (1 + self.is_repeated))
         roots = [value for needs in self.groups.values() for value in needs]
 
         def can_stage(value: SSAValue) -> bool:

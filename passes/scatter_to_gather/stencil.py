@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import cache
+from math import prod
 from typing import NamedTuple
 
 from xdsl.ir import Attribute, Block, Operation, SSAValue
@@ -12,11 +13,12 @@ from adlir.passes.analysis.indices.algebra import Digit, Form, Poly, without
 from adlir.passes.analysis.indices.cases import Case, cases, is_piecewise, main_case
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.ranges import Path, Range, Ranges, Unbounded, path_to
+from adlir.passes.analysis.memory import space_of
 from adlir.passes.scatter_to_gather.borders import Border, Crossing, find_border
 from adlir.passes.scatter_to_gather.positions import Positions, Unsuited, is_window, quotients
 from adlir.passes.support.values import accessed_type, loops_around, size_of
 
-MAX_SHIFTS = 128
+MAX_AXES, MAX_SHIFTS = 6, 128
 MAX_POSITION = 2**31 - 8192
 """So that a position stays an i32, a block's worth of cells further on."""
 SPARSE, SLACK = 4, 4096
@@ -84,6 +86,8 @@ class Stencil:
         self.shifts: Box = []
         self.borders: dict[int, Border] = {}
         """By the axis's place among the axes."""
+        self.across: dict[int, Digit] = {}
+        """Likewise: what counts through an axis whose positions all add to the same elements."""
         self._path = cache(lambda block: path_to(block.last_op, forms))
 
     def path(self, op: Operation) -> Path:
@@ -96,6 +100,16 @@ class Stencil:
     @property
     def targets(self) -> list[Target]:
         return list(dict.fromkeys(site.target for site in self.sites.values()))
+
+    @property
+    def box(self) -> Box:
+        """The `sources` along the axes."""
+        return [self.sources[k] for k in self.positions.axes]
+
+    @property
+    def is_summing(self) -> bool:
+        """Whether the positions along some axis all add to the same elements."""
+        return not all(self.targets[0].steps)
 
     def main_form(self, op: Operation) -> tuple[Form, dict[Digit, Case]] | None:
         """The offset of an access far from all borders, and the cases that make it so."""
@@ -128,7 +142,7 @@ class Stencil:
             steps, rest = positions.decompose(main[0])
             if counter in rest.digits and _shift_of(rest.digits[counter], steps, self.radii(op))[1]:
                 positions.add_chain([counter])
-        return 0 < len(positions.axes) <= 3 and bool(positions.splits) == self.reading.splits
+        return 0 < len(positions.axes) <= MAX_AXES and bool(positions.splits) == self.reading.splits
 
     def radii(self, op: Operation) -> set[str] | None:
         """The symbols that a shift may have. None allows all."""
@@ -152,7 +166,9 @@ class Stencil:
             windows = [counter for counter in counters if counter and is_window(counter)]
             main = self.main_form(op) if self.forms.address(op.operands[0])[0] is root else None
             address = main and self.positions.linear(main[0], windows)
-            if not (main and address and all(address.steps) and self.is_positioned(op)):
+            if not (main and address and self.is_positioned(op)):
+                return {}
+            if not all(address.steps) and (space_of(root) == "shared" or not any(address.steps)):
                 return {}
             if len(set(windows)) < len(counters):
                 return {}
@@ -169,6 +185,8 @@ class Stencil:
         shifts = {site.shift for site in sites.values()}
         is_moving = any(amount.digits for shift in shifts for amount in shift)
         is_alike = len({(site.target.steps, site.target.kind) for site in sites.values()}) == 1
+        everywhere = (*self.sites.values(), *sites.values())
+        is_alike &= len({tuple(map(bool, site.target.steps)) for site in everywhere}) == 1
         return sites if is_alike and (len(shifts) > 1 or is_moving or is_bordered) else {}
 
     def taps_of(self, root: SSAValue, additions: Sequence[Operation]) -> dict[Operation, Tap]:
@@ -195,21 +213,18 @@ class Stencil:
         lows, highs = zip(*spans, strict=True)
         return self.ranges.extreme("min", lows), self.ranges.extreme("max", highs)
 
-    def prove(self, others: Collection[Operation] = (), limits: Sequence[int] = ()) -> None:
-        """Every addition has an owner, and so have the `others`. No two owners share an element.
-
-        An axis may have no more owners than its limit.
-        """
+    def prove(self, others: Collection[Operation] = ()) -> None:
+        """Every addition has an owner, and so have the `others`. No two owners share an element."""
         if len({(site.windows, site.shift) for site in self.sites.values()}) > MAX_SHIFTS:
             raise Unsuited("a thread would have too many neighbours to stand in for")
         try:
-            reasons = self.conditions(others, limits)
+            reasons = self.conditions(others)
         except Unbounded:
             raise Unsuited("an index depends on data") from None
         if (failed := self.launch.decide(reasons)) is not None:
             raise Unsuited(reasons[failed])
 
-    def conditions(self, others: Collection[Operation], limits: Sequence[int]) -> dict[str, str]:
+    def conditions(self, others: Collection[Operation]) -> dict[str, str]:
         """Each with what its failure would mean."""
         positions, ranges, reasons = self.positions, self.ranges, dict[str, str]()
         paths = {op: self.path(op).ranges for op in (*self.sites, *self.taps, *others)}
@@ -237,7 +252,7 @@ class Stencil:
             count = f"max(0, {last - first + 1})"
             reasons[f"{high - low} < {SPARSE} * {count} + {SLACK}"] = "the shifts are too long"
             for length in (high - low + 1, last - first + 1):
-                ranges.require(length, limits[k] if limits else MAX_POSITION)
+                ranges.require(length, MAX_POSITION)
             for end in (
                 low,
                 high,
@@ -249,6 +264,8 @@ class Stencil:
                 last + most,
             ):
                 ranges.conditions.append(f"{-MAX_POSITION} <= {end} <= {MAX_POSITION}")
+        if self.across:
+            reasons |= self.sum_across()
         for root in dict.fromkeys(target.root for target in self.targets):
             overlap = self.distinctness([t for t in self.targets if t.root is root], self.owners)
             reasons[overlap] = "a shifted address may run into the next row"
@@ -269,15 +286,35 @@ class Stencil:
         self.shifts.append(self.hull(self.ranges.of(site.shift[k]) for site in self.sites.values()))
         crossings = [self.crossing(op, k) for op in self.sites]
         ghosts = self.hull(crossing.reach for crossing in crossings)
-        if all(len(crossing.cases) == 1 for crossing in crossings):
+        is_straight = all(len(crossing.cases) == 1 for crossing in crossings)
+        why = "its border is not clamped, periodic or mirrored at the last threads"
+        if not crossings[0].step:
+            if not is_straight:
+                raise Unsuited(why)
+            low, high = self.sources[axis]
+            self.across[k] = Digit("counter", "a position", (Form(high - low + 1),), Poly(1))
+            self.shifts[k] = high * -1, low * -1
+            self.owners.append((Poly(), Poly()))
+            return {}
+        if is_straight:
             self.owners.append(self.hull([ghosts, *others]))
             return {}
-        why = "its border is not clamped, periodic or mirrored at the last threads"
         if (found := find_border(self.launch, self.sources[axis], ghosts, crossings)) is None:
             raise Unsuited(why)
         self.owners.append(self.sources[axis])
         self.borders[k] = found[0]
         return dict.fromkeys(found[1], why)
+
+    def sum_across(self) -> dict[str, str]:
+        """Such an axis has one owner, at 0, and each position has the shift that gets there."""
+        for op, site in self.sites.items():
+            shift = list(site.shift)
+            for k, counter in self.across.items():
+                shift[k] = Form(self.shifts[k][1]) - Form.of(counter)
+            self.sites[op] = site._replace(shift=tuple(shift))
+        owners = prod((high - low + 1 for low, high in self.owners), start=Poly(1))
+        terms = prod(map(self.trips, self.across.values()), start=Poly(1))
+        return {f"{terms} <= max({owners}, {SLACK // 64})": "a few threads would do all the work"}
 
     def crossing(self, op: Operation, k: int) -> Crossing:
         site, ranges, main = self.sites[op], self.path(op).ranges, self.main_form(op)

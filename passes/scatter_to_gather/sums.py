@@ -73,21 +73,25 @@ def for_each_neighbour(
             visit(b, shift, replay, counters)
 
     for windows, shifts in replays.items():
-        for_each_iteration(frame, b, windows, partial(iteration, shifts))
+        counters = [*frame.stencil.across.values(), *counters_of(frame, windows)]
+        for_each_iteration(frame, b, counters, partial(iteration, shifts))
+
+
+def counters_of(frame: Frame, windows: Sequence[Operation]) -> list[Digit]:
+    return list(filter(None, map(frame.stencil.positions.counter_of, windows)))
 
 
 def for_each_iteration(
     frame: Frame,
     b: Builder,
-    windows: Sequence[Operation],
+    windows: Sequence[Digit],
     visit: Callable[[Builder, Counters], None],
 ) -> None:
     def nest(b: Builder, counters: Counters) -> None:
         if len(counters) == len(windows):
             visit(b, counters)
             return
-        counter = frame.stencil.positions.counter_of(windows[len(counters)])
-        assert counter is not None
+        counter = windows[len(counters)]
         trips = frame.number(frame.stencil.trips(counter), i32)
         b.loop((0, trips, 1), (), lambda b, k, _: nest(b, {**counters, counter: k}))
 

@@ -15,7 +15,13 @@ from adlir.passes.rules.shuffle_rule import group_sum
 from adlir.passes.scatter_to_gather.interior import Interior
 from adlir.passes.scatter_to_gather.replay import Leaves, Replay
 from adlir.passes.scatter_to_gather.stencil import Stencil
-from adlir.passes.scatter_to_gather.sums import Counters, exists, for_each_iteration, still
+from adlir.passes.scatter_to_gather.sums import (
+    Counters,
+    counters_of,
+    exists,
+    for_each_iteration,
+    still,
+)
 from adlir.passes.scatter_to_gather.tiling import THREADS, Tiling
 from adlir.passes.support.builder import Builder, Values
 from adlir.passes.support.launch import Launch
@@ -44,8 +50,7 @@ class WeightSums:
 
     def apply(self, target: Launch) -> None:
         stencil, launch = self.stencil, self.stencil.launch
-        box = [stencil.sources[k] for k in stencil.positions.axes]
-        self.tiling = tiling = Tiling(stencil, target, box, CELLS)
+        self.tiling = tiling = Tiling(stencil, target, stencil.box, CELLS)
         frame, b = tiling.frame, tiling.frame.top
         sizes = {root: target.name(launch.size(launch.passed_as(root))) for root in self.kinds}
         lengths = {r: target.add_argument(target.formula(sizes[r]), "bytes") for r in sizes}
@@ -85,7 +90,8 @@ class WeightSums:
                 )
 
         for windows, ops in nests.items():
-            for_each_iteration(self.tiling.frame, b, windows, partial(iteration, ops))
+            frame = self.tiling.frame
+            for_each_iteration(frame, b, counters_of(frame, windows), partial(iteration, ops))
 
     def sum_cells(self, b: Builder, op: Operation, is_inside: bool, counters: Counters) -> SSAValue:
         tiling, frame, kind = self.tiling, self.tiling.frame, accessed_type(op)

@@ -52,8 +52,9 @@ __global__ void reads_what_it_writes(const float* x, float* y, float* s, int w, 
 }
 
 // CHECK-LABEL: module @rows_share_the_addresses
-// CHECK-NOT: is gathered
-// CHECK:     ad.accumulate
+// CHECK-SAME: x is gathered
+// CHECK-NOT:  ad.accumulate
+// CHECK:      scf.for
 __global__ void rows_share_the_addresses(const float* x, float* y, int w, int h) {
   CELL
   if (c) y[i] = x[c] * x[c - 1];

@@ -115,17 +115,27 @@ class Ranges:
         return self.floor(low, digit.divisor), self.floor(high, digit.divisor)
 
     def _of_choice(self, digit: Digit, k: int) -> Range:
-        """The range of one part of an "either", narrowed by a test on that same part."""
+        """The range of one part of an "either", where its test has the outcome that picks it."""
         part, test = digit.parts[k], digit.test
-        low, high = self.of(part)
-        if test is None or test.is_equation or not part.digits:
-            return low, high
+        if test is None or test.is_equation or not part.digits or not test.gap.digits:
+            return self.of(part)
         (slack,), _ = test.outcomes[k]
-        if part.varying not in (slack.varying, slack.varying * -1) or not self.admits(slack.fits):
-            return low, high
-        if part.varying == slack.varying:
-            return self.extreme("max", [low, part.base - slack.base]), high
-        return low, self.extreme("min", [high, part.base + slack.base])
+        if slack.is_opaque or not self.admits(slack.fits):
+            return self.of(part)
+        narrower = Ranges(self.forms, [*self.facts, self.fact(slack)])
+        span = narrower.of(part)
+        self.conditions += narrower.conditions
+        return span
+
+    def fact(self, slack: Form) -> Fact:
+        """That `slack` is not negative."""
+        leading = next(iter(slack.digits.values()))
+        sign = 1 if next(iter(leading.terms.values())) > 0 else -1
+        form, bound = slack.varying * sign, slack.base * -sign
+        if len(form.digits) == 1 and (scale := (leading * sign).number):
+            rounded = bound + (scale - 1) * (sign > 0)
+            form, bound = Form.of(next(iter(form.digits))), self.floor(rounded, Poly(scale))
+        return Fact(form, bound, sign > 0)
 
     def admits(self, fits: Iterable[Fit]) -> bool:
         """Like `require_fits`, unless they depend on data or fail in the launch's example."""
@@ -181,16 +191,7 @@ class Path:
             self.uniform += [*trial.conditions, f"0 <= {slack.base}"]
         else:
             ranges.conditions += trial.conditions
-            ranges.facts.append(self._fact(slack))
-
-    def _fact(self, slack: Form) -> Fact:
-        leading = next(iter(slack.digits.values()))
-        sign = 1 if next(iter(leading.terms.values())) > 0 else -1
-        form, bound = slack.varying * sign, slack.base * -sign
-        if len(form.digits) == 1 and (scale := (leading * sign).number):
-            rounded = bound + (scale - 1) * (sign > 0)
-            form, bound = Form.of(next(iter(form.digits))), self.ranges.floor(rounded, Poly(scale))
-        return Fact(form, bound, sign > 0)
+            ranges.facts.append(self.ranges.fact(slack))
 
     def add_condition(self, condition: SSAValue, truth: bool) -> None:
         forms, gaps = self.ranges.forms, []
@@ -215,11 +216,16 @@ class Path:
     def add_nonzero(self, gap: Form) -> None:
         """That narrows a range only if zero is at one of its ends."""
         for slack in (gap, gap * -1) if gap.digits else ():
-            fact = self._fact(slack)
+            fact = self.ranges.fact(slack)
             is_index = all(
                 d.kind == "index" and (k.number or 0) > 0 for d, k in fact.form.digits.items()
             )
             if fact in self.ranges.facts or (is_index and fact.is_lower and fact.bound == 0):
+                self.add(slack - Form(1))
+                return
+        is_divided = all(digit.divisor and digit.kind != "counter" for digit in gap.digits)
+        for slack in (gap, gap * -1) if gap.digits and is_divided else ():
+            if self.ranges.admits(slack.within(0, 2**64).fits):
                 self.add(slack - Form(1))
                 return
         self.is_exact = False
