@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Mapping
 from itertools import pairwise, takewhile
 
 from xdsl.dialects import scf
@@ -12,7 +13,7 @@ from adlir.dialects import ad, mem, simt
 from adlir.passes.analysis.memory import Memory, declared_size, writes
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.launch import is_shared, remark
-from adlir.passes.support.regions import Loop, arms
+from adlir.passes.support.regions import Loop, arms, erase
 from adlir.passes.support.tapes import Recorder, enclosing_loops
 from adlir.passes.support.values import (
     BARRIERS,
@@ -21,6 +22,7 @@ from adlir.passes.support.values import (
     base_of,
     contains,
     home,
+    is_pure,
     is_within,
     loops_around,
     number,
@@ -28,6 +30,7 @@ from adlir.passes.support.values import (
     text,
     walk,
 )
+from adlir.passes.to_be_recorded.fills import fills_alike
 
 SHARED_LIMIT = 48 * 1024
 """A tile gets a second copy only while all shared arrays stay within this many bytes."""
@@ -78,53 +81,85 @@ class Rereading:
             message = f"{text(tile, 'label')} is filled again, so what is read is not saved"
             remark(accesses[0], "to-be-recorded", message)
         for mirror, copies in fills.items():
-            b, is_apart = Builder.at_start(Loop(mirror).body), True
+            b, is_apart, done = Builder.at_start(Loop(mirror).body), True, set[Operation]()
             for op in self.ops[: max(self.position[store] for store in copies) + 1]:
                 is_apart |= type(op) in (*BARRIERS, simt.WarpBarrierOp)
-                if op in copies:
+                if op in copies and (first := _outermost_filling(op)) not in done:
                     if is_apart:
                         b.barrier()
-                    _repeat_store(b.at(op), op, copies[op], recorder)
+                    _repeat(b.at(op), first, copies, recorder)
+                    done.add(first)
                     is_apart = False
             b.barrier()
 
     def _mirror_of_filling_loop(self, root: SSAValue, ops: list[Operation]) -> Operation | None:
         stores, loads = list(takewhile(writes, ops)), [op for op in ops if not writes(op)]
-        if not stores or not loads or stores + loads != ops or not loops_around(stores[0]):
+        if not stores or not loads or stores + loads != ops:
             return None
-        loop, outermost = loops_around(stores[0])[0], loops_around(stores[0])[-1]
+        if (loop := _sweep_around(stores[0])) is None:
+            return None
         for op in ops:
             is_plain = type(op) in (mem.LoadOp, mem.StoreOp) and "volatile" not in op.properties
             if not is_plain or base_of(op.operands[0]) is not root or loop not in ancestors(op):
                 return None
         for store in stores:
-            controls = list(takewhile(lambda parent: parent is not loop, ancestors(store)))
-            deciding = [store.operands[0], *(control.operands[0] for control in controls)]
-            if any(type(c) is not scf.IfOp for c in controls) or any(
-                is_within(v, outermost) for v in deciding
-            ):
+            filling = _outermost_filling(store)
+            if type(filling) is scf.WhileOp or _sweep_around(store) is not loop:
+                return None
+            if not all(map(self._can_repeat, walk(filling))):
                 return None
         is_reused = len(loads) > len(stores) or any(loops_around(op)[0] is not loop for op in loads)
-        if not is_reused or not contains(loop, *BARRIERS):
+        if not is_reused or not fills_alike(loop, stores):
             return None
         return next(
             (op for op in self.ops if number(op, ad.REVERSE, -1) == number(loop, ad.FORWARD)), None
         )
 
+    def _can_repeat(self, op: Operation) -> bool:
+        """Whether a copy of a filling loop may keep `op`, or else can do without it."""
+        is_plain = type(op) in (scf.IfOp, scf.ForOp, scf.YieldOp, mem.StoreOp, ad.SaveOp)
+        return is_plain or is_pure(op) or self.memory.is_constant(op)
 
-def _repeat_store(b: Builder, store: Operation, copy: SSAValue, recorder: Recorder) -> None:
+
+def _sweep_around(store: Operation) -> Operation | None:
+    """The innermost loop around `store` that has a barrier."""
+    return next((loop for loop in loops_around(store) if contains(loop, *BARRIERS)), None)
+
+
+def _outermost_filling(store: Operation) -> Operation:
+    """`store`, or the outermost loop without a barrier in which a thread makes it."""
+    return [store, *takewhile(lambda loop: not contains(loop, *BARRIERS), loops_around(store))][-1]
+
+
+def _repeat(
+    b: Builder, filling: Operation, copies: Mapping[Operation, SSAValue], recorder: Recorder
+) -> None:
+    """Makes the stores in `filling`, under its branches, to the copies of their tiles."""
     mirrors = enclosing_loops(b.block)
     iterations = [b.sub(b.sub(Loop(op).bounds[1], 1), Loop(op).body.args[0]) for op in mirrors]
 
     def again(b: Builder, value: SSAValue) -> SSAValue:
         return recorder.record(value, b, iterations[: len(enclosing_loops(home(value)))])
 
-    path = list(takewhile(lambda op: type(op) not in LOOPS, [store, *ancestors(store)]))
+    path = [filling, *takewhile(lambda op: type(op) not in LOOPS, ancestors(filling))]
     for inner, branch in reversed(list(pairwise(path))):
         sides = [b.nested(), b.nested()]
         repeated = b.branch_of(again(b, branch.operands[0]), *((side, ()) for side in sides))
-        b = Builder.at_end(arms(repeated)[inner.parent is not arms(branch)[0]]).at(store)
-    value = again(b, store.operands[1])
-    for amount in offsets_of(store.operands[0])[1]:
-        copy = b.offset(copy, again(b, amount))
-    b.store(value, copy, align=store.properties.get("align"))
+        b = Builder.at_end(arms(repeated)[inner.parent is not arms(branch)[0]]).at(filling)
+    twin = b.insert(filling.clone())
+    for original, op in zip((filling, *walk(filling)), (twin, *walk(twin)), strict=True):
+        op.location = original.location
+        op.attributes.pop(ad.FORWARD, None)
+        if original in copies:
+            pointer, amounts = copies[original], offsets_of(op.operands[0])[1]
+            for amount in amounts:
+                amount = amount if is_within(amount, twin) else again(Builder.before(twin), amount)
+                pointer = Builder.before(op).offset(pointer, amount)
+            op.operands[0] = pointer
+        elif type(op) in (mem.StoreOp, ad.SaveOp):
+            erase(op)
+    forward = {value for op in (filling, *walk(filling)) for value in op.operands}
+    for op in (twin, *walk(twin)):
+        for k, value in enumerate(op.operands):
+            if value in forward and home(value) is not recorder.body:
+                op.operands[k] = again(Builder.before(twin), value)

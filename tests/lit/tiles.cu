@@ -65,3 +65,33 @@ __global__ void each_thread_has_its_own_element(const float* x, float* y, int n)
 __global__ void loaded_ahead(const float* x, float* y, int n) {
   SWEEP(tile[t] = x[base + t], sum += tile[k] * mine)
 }
+
+// CHECK-LABEL: module @filled_in_either_arm
+// CHECK-SAME: tile is filled again
+// CHECK-NOT:  ad.save
+// CHECK:      gpu.return
+__global__ void filled_in_either_arm(const float* x, float* y, int n) {
+  SWEEP(if (base + t < n) tile[t] = x[base + t]; else tile[t] = 0, sum += tile[k] * mine)
+}
+
+// CHECK-LABEL: module @the_arms_fill_different_elements
+// CHECK-NOT: filled again
+// CHECK:     ad.save
+__global__ void the_arms_fill_different_elements(const float* x, float* y, int n) {
+  SWEEP(if (base < n / 2) tile[t] = x[base + t]; else tile[t / 2] = 0, sum += tile[k] * mine)
+}
+
+// CHECK-LABEL: module @filled_by_a_loop
+// CHECK-SAME: tile is filled again
+// CHECK-NOT:  ad.save
+// CHECK:      gpu.return
+__global__ void filled_by_a_loop(const float* x, float* y, int n) {
+  SWEEP(for (int e = t; e < 32; e += blockDim.x) tile[e] = x[base + e], sum += tile[k] * mine)
+}
+
+// CHECK-LABEL: module @filled_by_a_loop_that_gets_shorter
+// CHECK-NOT: filled again
+// CHECK:     ad.save
+__global__ void filled_by_a_loop_that_gets_shorter(const float* x, float* y, int n) {
+  SWEEP(for (int e = t; e < min(32, n - base); e += 32) tile[e] = x[e], sum += tile[k] * mine)
+}
