@@ -121,3 +121,29 @@ def test_tiles_that_rows_and_columns_of_threads_read(device, remarks, shape):
         assert_close(found["a"], seed @ b.swapaxes(1, 2))
         assert_close(found["b"], a.swapaxes(1, 2) @ seed)
     assert "left is gathered" in remarks() and "right is gathered" in remarks()
+
+
+FILLS = {
+    "both arms": "if (at + t < n) tile[t] = x[at + t]; else tile[t] = 0;",
+    "a loop": "for (int e = t; e < 12; e += 5) if (t < 5) tile[e] = at + e < n ? x[at + e] : 0;",
+}
+
+
+@pytest.mark.parametrize("fill", FILLS)
+def test_a_tile_is_filled_again(device, remarks, fill):
+    f = kernel(f"""__global__ void k(const double* x, double* y, int n) {{
+        __shared__ double tile[12];
+        int t = threadIdx.x;
+        double sum = 0;
+        for (int at = 0; at < n; at += 12) {{
+            {FILLS[fill]}
+            __syncthreads();
+            for (int j = 0; j < 12; j++) sum += tile[j] * tile[j] * (t + at);
+            __syncthreads();
+        }}
+        y[t] = sum;
+    }}""")
+    x, seed = random(31), random(12, seed=1)
+    found = device.gradient(f, 1, 12, {"x": x, "y": np.zeros(12), "n": 31}, "x", {"y": seed})
+    assert_close(found["x"], 2 * x * (seed @ np.arange(12) + np.arange(31) // 12 * 12 * seed.sum()))
+    assert "tile is filled again" in remarks() and "on tape" not in remarks()

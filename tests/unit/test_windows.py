@@ -143,6 +143,27 @@ def test_a_gather_adds_to_the_callers_array():
         assert_close(into[name], gradient + 1)
 
 
+def test_a_convolution_layer(device, remarks):
+    f = kernel("""__global__ void k(const double* x, const double* k, double* y,
+                                    int w, int h, int in, int out, int count, int size) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x, W = w - size + 1, H = h - size + 1;
+        if (i >= count * out * H * W) return;
+        int c = i % W, r = i / W % H, to = i / (W * H) % out, image = i / (W * H * out);
+        double sum = 0;
+        for (int from = 0; from < in; from++)
+            for (int u = 0; u < size; u++)
+                for (int v = 0; v < size; v++)
+                    sum += k[((to * in + from) * size + u) * size + v]
+                         * x[((image * in + from) * h + r + u) * w + c + v];
+        y[i] = sum;
+    }""")
+    seed = random((2, 3, 11, 8), seed=2)
+    args = {"x": random((2, 5, 13, 10)), "k": random((3, 5, 3, 3), seed=1), "y": 0 * seed}
+    args |= {"w": 10, "h": 13, "in": 5, "out": 3, "count": 2, "size": 3}
+    assert_matches_along_a_direction(device, f, 17, 32, args, ("x",), seed)
+    assert "x is gathered" in remarks() and "needs no fill" in remarks()
+
+
 FILL = """for (int e = tx + 8 * ty; e < 12 * 8; e += 32) {
     int r = blockIdx.y * 4 + e / 12 - 2, c = blockIdx.x * 8 + e % 12 - 2;
     tile[e / 12][e % 12] = r >= 0 && r < h && c >= 0 && c < w ? x[r * w + c] : 0;
