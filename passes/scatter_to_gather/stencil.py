@@ -21,6 +21,8 @@ from adlir.passes.support.values import accessed_type, loops_around, size_of
 MAX_AXES, MAX_SHIFTS = 6, 128
 MAX_POSITION = 2**31 - 8192
 """So that a position stays an i32, a block's worth of cells further on."""
+LONG_ROW = 192
+"""In shorter rows most warps are at a border, and `regrid` sums across an axis faster."""
 SPARSE, SLACK = 4, 4096
 """An axis has at most so many owners for each position, and so many more."""
 
@@ -314,7 +316,11 @@ class Stencil:
             self.sites[op] = site._replace(shift=tuple(shift))
         owners = prod((high - low + 1 for low, high in self.owners), start=Poly(1))
         terms = prod(map(self.trips, self.across.values()), start=Poly(1))
-        return {f"{terms} <= max({owners}, {SLACK // 64})": "a few threads would do all the work"}
+        low, high = next(span for k, span in enumerate(self.owners) if k not in self.across)
+        return {
+            f"{terms} <= {owners}": "a few threads would do all the work",
+            f"{LONG_ROW} <= {high - low + 1}": "the rows are too short",
+        }
 
     def crossing(self, op: Operation, k: int) -> Crossing:
         site, ranges, main = self.sites[op], self.path(op).ranges, self.main_form(op)

@@ -6,13 +6,15 @@ from collections import defaultdict
 from collections.abc import Mapping
 from itertools import pairwise, takewhile
 
-from xdsl.dialects import scf
+from xdsl.dialects import gpu, scf
 from xdsl.ir import Block, Operation, SSAValue
 
 from adlir.dialects import ad, mem, simt
+from adlir.passes.analysis.indices.forms import Forms
+from adlir.passes.analysis.indices.freshness import freshness_conditions
 from adlir.passes.analysis.memory import Memory, declared_size, writes
 from adlir.passes.support.builder import Builder
-from adlir.passes.support.launch import is_shared, remark
+from adlir.passes.support.launch import find_launch, is_shared, remark
 from adlir.passes.support.regions import Loop, arms, erase
 from adlir.passes.support.tapes import Recorder, enclosing_loops
 from adlir.passes.support.values import (
@@ -32,6 +34,7 @@ from adlir.passes.support.values import (
 )
 from adlir.passes.to_be_recorded.fills import fills_alike
 
+MAX_PAIRS = 256
 SHARED_LIMIT = 48 * 1024
 """A tile gets a second copy only while all shared arrays stay within this many bytes."""
 
@@ -63,8 +66,9 @@ class Rereading:
     def refill_tiles(self, recorder: Recorder) -> None:
         """Repeats, at the start of a reverse iteration, the stores that the forward one began with.
 
-        If each iteration stores to the same addresses before any load, no load sees an earlier
-        iteration's value. Stores that a barrier kept apart get one again.
+        If each iteration stores to the same addresses before any load, or to all that it loads, no
+        load sees an earlier iteration's value.
+        Stores that a barrier kept apart get one again.
         """
         tiles = [op for op in self.ops if type(op) is mem.AllocaOp and is_shared(op)]
         room = SHARED_LIMIT - sum(map(declared_size, tiles))
@@ -109,11 +113,26 @@ class Rereading:
             if not all(map(self._can_repeat, walk(filling))):
                 return None
         is_reused = len(loads) > len(stores) or any(loops_around(op)[0] is not loop for op in loads)
-        if not is_reused or not fills_alike(loop, stores):
+        if not is_reused or not (fills_alike(loop, stores) or self._are_fresh(loads, stores)):
             return None
         return next(
             (op for op in self.ops if number(op, ad.REVERSE, -1) == number(loop, ad.FORWARD)), None
         )
+
+    def _are_fresh(self, loads: list[Operation], stores: list[Operation]) -> bool:
+        """Whether the loads keep to the part of the tile that this iteration has filled."""
+        kernel = self.body.parent_op()
+        assert isinstance(kernel, gpu.FuncOp)
+        if (launch := find_launch(kernel)) is None or len(loads) * len(stores) > MAX_PAIRS:
+            return False
+        forms, conditions = Forms(launch), []
+        singles = [store for store in stores if _outermost_filling(store) is store]
+        for load in loads:
+            proofs = (freshness_conditions(forms, store, load) for store in singles)
+            if (proof := next((found for found in proofs if found is not None), None)) is None:
+                return False
+            conditions += proof
+        return launch.decide(conditions) is None
 
     def _can_repeat(self, op: Operation) -> bool:
         """Whether a copy of a filling loop may keep `op`, or else can do without it."""

@@ -52,9 +52,8 @@ __global__ void reads_what_it_writes(const float* x, float* y, float* s, int w, 
 }
 
 // CHECK-LABEL: module @rows_share_the_addresses
-// CHECK-SAME: x is gathered
-// CHECK-NOT:  ad.accumulate
-// CHECK:      scf.for
+// CHECK-SAME: the rows are too short
+// CHECK:      ad.accumulate
 __global__ void rows_share_the_addresses(const float* x, float* y, int w, int h) {
   CELL
   if (c) y[i] = x[c] * x[c - 1];

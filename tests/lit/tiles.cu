@@ -95,3 +95,18 @@ __global__ void filled_by_a_loop(const float* x, float* y, int n) {
 __global__ void filled_by_a_loop_that_gets_shorter(const float* x, float* y, int n) {
   SWEEP(for (int e = t; e < min(32, n - base); e += 32) tile[e] = x[e], sum += tile[k] * mine)
 }
+
+// CHECK-LABEL: module @read_as_far_as_it_is_filled
+// CHECK-SAME: tile is filled again
+// CHECK-NOT:  ad.save
+// CHECK:      gpu.return
+__global__ void read_as_far_as_it_is_filled(const float* x, float* y, int n) {
+  SWEEP(if (base + t < n) tile[t] = x[base + t], if (base + k < n) sum += tile[k] * mine)
+}
+
+// CHECK-LABEL: module @read_one_further
+// CHECK-NOT: filled again
+// CHECK:     ad.save
+__global__ void read_one_further(const float* x, float* y, int n) {
+  SWEEP(if (base + t < n) tile[t] = x[base + t], if (base + k <= n) sum += tile[k] * mine)
+}

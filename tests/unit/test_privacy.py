@@ -125,6 +125,7 @@ def test_tiles_that_rows_and_columns_of_threads_read(device, remarks, shape):
 
 FILLS = {
     "both arms": "if (at + t < n) tile[t] = x[at + t]; else tile[t] = 0;",
+    "in part": "if (at + t < n) tile[t] = x[at + t];",
     "a loop": "for (int e = t; e < 12; e += 5) if (t < 5) tile[e] = at + e < n ? x[at + e] : 0;",
 }
 
@@ -138,7 +139,8 @@ def test_a_tile_is_filled_again(device, remarks, fill):
         for (int at = 0; at < n; at += 12) {{
             {FILLS[fill]}
             __syncthreads();
-            for (int j = 0; j < 12; j++) sum += tile[j] * tile[j] * (t + at);
+            for (int j = 0; j < {"min(12, n - at)" if fill == "in part" else 12}; j++)
+                sum += tile[j] * tile[j] * (t + at);
             __syncthreads();
         }}
         y[t] = sum;

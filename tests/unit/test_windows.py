@@ -157,10 +157,10 @@ def test_a_convolution_layer(device, remarks):
                          * x[((image * in + from) * h + r + u) * w + c + v];
         y[i] = sum;
     }""")
-    seed = random((2, 3, 11, 8), seed=2)
-    args = {"x": random((2, 5, 13, 10)), "k": random((3, 5, 3, 3), seed=1), "y": 0 * seed}
-    args |= {"w": 10, "h": 13, "in": 5, "out": 3, "count": 2, "size": 3}
-    assert_matches_along_a_direction(device, f, 17, 32, args, ("x",), seed)
+    seed = random((2, 3, 9, 193), seed=2)
+    args = {"x": random((2, 2, 11, 195)), "k": random((3, 2, 3, 3), seed=1), "y": 0 * seed}
+    args |= {"w": 195, "h": 11, "in": 2, "out": 3, "count": 2, "size": 3}
+    assert_matches_along_a_direction(device, f, 326, 32, args, ("x",), seed)
     assert "x is gathered" in remarks() and "needs no fill" in remarks()
 
 
