@@ -37,8 +37,11 @@ def test_against_differences(device, name):
     outcome, body = CASES[name]
     f = kernel_of(PARAMETERS, body)
     args = {"x": random(400), "w": random(400, seed=1), "y": np.zeros(64), "m": 70, "n": 100}
-    assert outcome in adlir.vjp(f, ("x", "w"), "y").explain(2, 32, tuple(args.values()))
-    assert_directional(device, f, 2, 32, args, ("x", "w"), {"y": random(64, seed=2)})
+    earlier, seeds = ("scatter-to-gather", "regrid"), {"y": random(64, seed=2)}
+    back = adlir.vjp(f, ("x", "w"), "y", disable=earlier)
+    assert outcome in back.explain(2, 32, tuple(args.values()))
+    for disable in (earlier, ()):
+        assert_directional(device, f, 2, 32, args, ("x", "w"), seeds, disable=disable)
 
 
 def test_a_row_that_is_stored_as_one_type_and_loaded_as_another(device):
