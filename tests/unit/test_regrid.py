@@ -59,12 +59,10 @@ CASES = {
 def test_with_and_without_the_pass(device, name):
     shape, body = CASES[name]
     f = kernel_of(PARAMETERS, body)
-    for m, n, depth, disable in [(19, 37, 21, ()), (9, 150, 3, ()), (19, 37, 21, "regrid")]:
+    for m, n, depth, off in [(19, 37, 21, ()), (9, 150, 3, ()), (19, 37, 21, ("regrid",))]:
         arrays = {key: random(9000, seed=k) for k, key in enumerate("aby")}
-        args = arrays | {"m": m, "n": n, "depth": depth}
-        text = adlir.vjp(f, ("a", "b"), "y", disable=disable).explain(
-            *shape(m, n), (*args.values(),)
-        )
-        assert ("a kernel of its own" in text) != bool(disable)
+        args, disable = arrays | {"m": m, "n": n, "depth": depth}, ("scatter-to-gather", *off)
+        back = adlir.vjp(f, ("a", "b"), "y", disable=disable)
+        assert ("regrid: " in back.explain(*shape(m, n), tuple(args.values()))) != bool(off)
         seeds = {"y": random(9000, seed=3)}
         assert_directional(device, f, *shape(m, n), args, ("a", "b"), seeds, disable=disable)
