@@ -5,7 +5,7 @@ from __future__ import annotations
 from adlir.dialects.signature import SCALAR_BYTES
 
 SYMBOL = "adlir_chore"
-BLOCK = 256
+BLOCK, VECTOR = 256, 16
 FILLS = 8
 """How many buffers `fill` takes."""
 
@@ -37,13 +37,21 @@ ret;
 
 
 def fill() -> str:
-    """Takes `FILLS` addresses and then their sizes. A thread zeroes four bytes of each buffer."""
-    stores = "".join(
-        f"add.u64 %at{k}, %at{k}, %i; setp.lt.u64 %p, %i, %size{k}; @%p st.u32 [%at{k}], 0;\n"
-        for k in range(FILLS)
-    )
+    """Takes `FILLS` aligned addresses, then their sizes. A thread zeroes 16 bytes of each."""
+    lines = [f".reg .u64 %left; .reg .b32 %zero; mov.b32 %zero, 0; mul.lo.u64 %i, %i, {VECTOR};"]
+    for k in range(FILLS):
+        lines += [
+            f"add.u64 %at{k}, %at{k}, %i; sub.u64 %left, %size{k}, %i;",
+            f"setp.ge.s64 %p, %left, {VECTOR};",
+            f"@%p st.global.v4.b32 [%at{k}], {{%zero, %zero, %zero, %zero}};",
+            "selp.b64 %left, 0, %left, %p;",
+            *(
+                f"setp.gt.s64 %p, %left, {offset}; @%p st.global.b32 [%at{k}+{offset}], %zero;"
+                for offset in range(0, VECTOR - 4, 4)
+            ),
+        ]
     parameters = [f"{name}{k}" for name in ("at", "size") for k in range(FILLS)]
-    return _kernel(parameters, f"shl.b64 %i, %i, 2;\n{stores}")
+    return _kernel(parameters, "\n".join(lines))
 
 
 def add(scalar: str) -> str:

@@ -19,8 +19,8 @@ from adlir.runtime.runner import Runner, Step
 
 _DEFAULT_SHARED = 48 * 1024
 _MAX_DYNAMIC_SHARED = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
-_SMALL_FILL = 2**20
-"""Up to this many bytes, a fill costs what it takes to start it."""
+_SMALL_FILL = 2**25
+"""Up to this many bytes, much of a fill's time is its start, so fills share a launch."""
 
 
 @cache
@@ -104,7 +104,9 @@ class CudaRunner(Runner):
             padded = (small[k:] + [(small[0][0], 0)] * chores.FILLS)[: chores.FILLS]
             positions, sizes = zip(*padded, strict=True)
             function = _chore(self.device, chores.fill)
-            steps.append(self._launch(function, _line(max(sizes) // 4), positions, sizes))
+            steps.append(
+                self._launch(function, _line(-(-max(sizes) // chores.VECTOR)), positions, sizes)
+            )
         return steps
 
     def _memset(self, position: int, nbytes: int) -> Step:

@@ -19,8 +19,8 @@ _SMALLEST_SHARE = 1 / 64
 _SMALL = 2**20
 """Temporaries up to this many bytes share an allocation."""
 _ALIGNMENT = 256
-_TINY, _TINY_ALIGNMENT = 512, 32
-"""Results that start from zero share an allocation and a fill, up to a pool's smallest block."""
+_TINY, _TINY_ALIGNMENT = 2**17, 32
+"""Results share an allocation and a fill up to this many bytes, where the host sets the pace."""
 
 
 class Fresh(NamedTuple):
@@ -166,19 +166,22 @@ class Routine:
                 self._steps.append(runner.copy(position, self._at[source], nbytes))
 
     def _share_tiny_results(self, plan: Plan, work: Work) -> set[str]:
-        """Gives their names. They are the gradients of scalars, mostly."""
-        library, parts, end = self.runner.library, [], 0
-        for kind, register, nbytes, _ in plan.buffers:
+        """Gives their names. Those that start from zero come first, and the smallest of them."""
+        library, parts, end, zeroed = self.runner.library, [], 0, 0
+        for kind, register, nbytes, _ in sorted(
+            plan.buffers, key=lambda b: (b[0] != "zeros", b[2])
+        ):
             result = work.results.get(name := self.program.outputs.get(register, ""))
             is_ours = isinstance(result, Fresh) and result.library is library
-            if is_ours and kind == "zeros" and 0 < nbytes <= _TINY - end:
+            if is_ours and kind != "clone" and 0 < nbytes <= _TINY - end:
                 assert isinstance(result, Fresh)
                 parts.append((name, self._at[register], result.shape, result.dtype, end))
                 end += nbytes + -nbytes % _TINY_ALIGNMENT
+                zeroed = end if kind == "zeros" else zeroed
         if len(parts) < 2 or not (make := library.part_maker()):
             return set()
         self._tiny = _Tiny(library.scratch(end, self.runner.device), make, parts)
-        self._zeroed.append((parts[0][1], end))
+        self._zeroed += [(parts[0][1], zeroed)] if zeroed else []
         return {name for name, *_ in parts}
 
     def _allocations(self) -> Iterator[tuple[Allocator, list[tuple[int, int]]]]:

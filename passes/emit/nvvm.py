@@ -23,6 +23,7 @@ from adlir.passes.support.values import (
     accessed_type,
     bits,
     deep_recursion,
+    is_computable,
     is_pointer,
     is_pure,
     number,
@@ -31,7 +32,7 @@ from adlir.passes.support.values import (
 )
 
 STATIC_SHARED_LIMIT = 48 * 1024
-UNROLL, _SHORT_BODY = 4, 100
+_TINY_BODY, _SHORT_BODY = 32, 100
 _SHARED = "addrspace(3)"
 _REGISTERS: dict[type[Operation], str] = {
     gpu.ThreadIdOp: "tid",
@@ -135,10 +136,11 @@ class NvvmEmitter(Emitter):
         """A few iterations of a sum side by side hide the latency where warps are few."""
         ops = body_ops(loop.body)
         is_sum = all(is_pure(op) or type(op) in (mem.LoadOp, simt.ShuffleOp) for op in ops)
-        is_long = (loop.trips or 0) >= 32 + (len(ops) < 32)
-        return super().unroll_count(loop) or UNROLL * (
-            is_sum and is_long and len(ops) <= _SHORT_BODY
-        )
+        is_tiny = len(ops) < _TINY_BODY
+        is_long = (loop.trips or 0) >= 32 + is_tiny and len(ops) <= _SHORT_BODY
+        if loop.is_counted and loop.trips is None:  # lengths from data tend to be short
+            is_long = is_tiny and is_computable(loop.bounds[1])
+        return super().unroll_count(loop) or (8 if is_tiny else 4) * (is_sum and is_long)
 
     def arithmetic(self, op: Operation) -> str:
         """A derivative's own float32 division is good to two ulps, at a third of the cost."""
