@@ -3,7 +3,6 @@
 "Results" counts the different results in 20 runs. MiB is the memory taken beyond the gradients.
 """
 
-import argparse
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,11 +14,11 @@ import hand
 import in_adlir
 import nvcc
 from check import Wrong, verify
-from isolate import run_cases
+from isolate import chosen_cases, run_cases
 from result import Result
 from table import Cell, markdown, mean, report
 from timing import device_name, event_ms, extra_bytes, release
-from workloads import NAMES, Gradients, Workload, make
+from workloads import Gradients, Workload, make
 
 import adlir
 
@@ -100,12 +99,8 @@ def cost_table(found: dict[str, Result]) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES, metavar="NAME")
-    parser.add_argument("--limit", type=float, default=180, help="seconds to compile, and to run")
-    options = parser.parse_args()
-    names = list(dict.fromkeys(options.only))
-    found = run_cases(prepare, names, options.limit)
+    names, limit = chosen_cases(__doc__)
+    found = run_cases(prepare, names, limit)
     title = f"{device_name()}; the error is against the hand-written gradient"
     return report([title, cost_table(found)], {"deterministic": found})
 

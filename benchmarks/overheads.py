@@ -5,7 +5,6 @@ that has imported CuPy and made its arrays. The first starts have empty caches a
 side; those from the disk cache run one at a time. Host time is that of a call at the small size.
 """
 
-import argparse
 import sys
 import time
 from collections.abc import Callable
@@ -18,11 +17,11 @@ import in_adlir
 import nvcc
 from check import compare
 from columns import reference
-from isolate import empty_caches, run_cases
+from isolate import chosen_cases, empty_caches, run_cases
 from result import Result
 from table import Cell, markdown, mean, report
 from timing import device_name, event_ms, host_us, release
-from workloads import KERNELS, NAMES, Gradients, Workload, make
+from workloads import KERNELS, Gradients, Workload, make
 
 
 @dataclass
@@ -112,17 +111,13 @@ def cost_table(first: dict[str, Result], cached: dict[str, Result]) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES, metavar="NAME")
-    parser.add_argument("--limit", type=float, default=180, help="seconds to compile, and to run")
-    options = parser.parse_args()
-    names = list(dict.fromkeys(options.only))
+    names, limit = chosen_cases(__doc__)
     nvcc.build_all(folder / f"{name}.cu" for name in names for folder in (KERNELS, hand.SOURCES))
     with empty_caches():
         warm_python()
     with empty_caches():
-        first = run_cases(prepare_first, names, options.limit)
-        cached = run_cases(prepare_cached, names, options.limit)
+        first = run_cases(prepare_first, names, limit)
+        cached = run_cases(prepare_cached, names, limit)
     return report([device_name(), cost_table(first, cached)], {"first": first, "cached": cached})
 
 

@@ -3,7 +3,6 @@
 One gradient function serves a kernel's sizes, the full one first, from an empty cache.
 """
 
-import argparse
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -17,12 +16,12 @@ import hand
 import in_adlir
 import nvcc
 from check import compare
-from isolate import empty_caches, run_cases
+from isolate import chosen_cases, empty_caches, run_cases
 from result import Result
 from sizes import FULL, NEARLY_RAGGED, RAGGED, TENTH, make_sized
 from table import Cell, markdown, mean, report
 from timing import device_name, event_ms, release
-from workloads import NAMES, Dims
+from workloads import Dims
 
 
 @dataclass
@@ -91,14 +90,10 @@ def element_table(times: dict[str, Times]) -> str:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=NAMES, default=NAMES, metavar="NAME")
-    parser.add_argument("--limit", type=float, default=180, help="seconds to compile, and to run")
-    options = parser.parse_args()
-    names = list(dict.fromkeys(options.only))
+    names, limit = chosen_cases(__doc__)
     nvcc.build_all(hand.SOURCES / f"{name}.cu" for name in names)
     with empty_caches():
-        results = run_cases(prepare, names, options.limit)
+        results = run_cases(prepare, names, limit)
     times = {name: t for name, t in results.items() if isinstance(t, Times)}
     title = f"{device_name()}: adlir's time, its ratio to hand-written, and that ratio's change"
     return report([title, ratio_table(times), element_table(times)], {"scaling": results})
