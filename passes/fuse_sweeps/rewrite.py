@@ -13,7 +13,7 @@ from adlir.passes.fuse_sweeps.pair import Pair
 from adlir.passes.support.builder import Builder, Renaming, Values
 from adlir.passes.support.regions import Loop, drop_operands, erase, move_before
 from adlir.passes.support.tapes import counter_index, expose, recomputed_counters, saves_of
-from adlir.passes.support.values import constant, number, to_attribute
+from adlir.passes.support.values import constant, is_within, number, to_attribute
 
 
 def fuse(pair: Pair) -> None:
@@ -43,7 +43,9 @@ def _shorten_tapes(pair: Pair) -> None:
             for op in users:
                 drop_operands(op, {position}, 1 if op.results else 2)
             continue
-        value = expose(saves_of(tape.result)[0].operands[1], {pair.forward.body})
+        value = saves_of(tape.result)[0].operands[1]
+        if is_within(value, pair.forward.op):  # or else it has been hoisted
+            value = expose(value, {pair.forward.body})
         for op in users:
             erase(op, value)
         erase(tape)

@@ -219,6 +219,19 @@ def test_an_update_in_place_needs_no_tape_and_no_copy(device):
     assert_close(grads["y"], seed.sum())
 
 
+def test_fusing_a_loop_that_saves_an_invariant_value(device):
+    f = kernel_of(
+        "const double* x, double* y",
+        """double v = 1;
+           do v -= (v * v * x[i] - 1) / (2 * v * x[i]); while (fabs(v * v * x[i] - 1) > 1e-14);
+           y[i] = v;""",
+    )
+    x, disable = random(32, 2, 3), "to-be-recorded"
+    assert JACOBIAN in adlir.vjp(f, "x", "y", disable=disable).explain(1, 32, (x, 0 * x))
+    found = device.gradient(f, 1, 32, {"x": x, "y": 0 * x}, "x", {"y": 1 + 0 * x}, disable=disable)
+    assert_close(found["x"], -0.5 * x**-1.5)
+
+
 def test_a_jacobian_keeps_discarded_infinities_out(device):
     """The root's slope at 0 is infinite, and the clamp before it discards that."""
     f = kernel_of(
