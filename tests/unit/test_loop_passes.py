@@ -222,8 +222,9 @@ def test_an_update_in_place_needs_no_tape_and_no_copy(device):
 def test_fusing_a_loop_that_saves_an_invariant_value(device):
     f = kernel_of(
         "const double* x, double* y",
-        """double v = 1;
-           do v -= (v * v * x[i] - 1) / (2 * v * x[i]); while (fabs(v * v * x[i] - 1) > 1e-14);
+        """double v = 1, d;
+           int k = 0;
+           do v -= d = (v * v * x[i] - 1) / (2 * v * x[i]); while (fabs(d) > 1e-14 && ++k < 50);
            y[i] = v;""",
     )
     x, disable = random(32, 2, 3), "to-be-recorded"
