@@ -1,6 +1,6 @@
 """The passes that fuse, unroll, rotate, split and tabulate loops, against finite differences."""
 
-from functools import cache
+from functools import cache, reduce
 
 import numpy as np
 import pytest
@@ -224,13 +224,15 @@ def test_fusing_a_loop_that_saves_an_invariant_value(device):
         "const double* x, double* y",
         """double v = 1, d;
            int k = 0;
-           do v -= d = (v * v * x[i] - 1) / (2 * v * x[i]); while (fabs(d) > 1e-14 && ++k < 50);
+           do v -= d = (v - sin(v) * x[i] - 1) / (1 - x[i] * cos(v));
+           while (fabs(d) > 1e-13 && ++k < 50);
            y[i] = v;""",
     )
-    x, disable = random(32, 2, 3), "to-be-recorded"
+    x, disable = random(32, 0.1, 0.7), "to-be-recorded"
     assert JACOBIAN in adlir.vjp(f, "x", "y", disable=disable).explain(1, 32, (x, 0 * x))
     found = device.gradient(f, 1, 32, {"x": x, "y": 0 * x}, "x", {"y": 1 + 0 * x}, disable=disable)
-    assert_close(found["x"], -0.5 * x**-1.5)
+    root = reduce(lambda v, _: 1 + x * np.sin(v), range(200), x)
+    assert_close(found["x"], np.sin(root) / (1 - x * np.cos(root)))
 
 
 def test_a_jacobian_keeps_discarded_infinities_out(device):
