@@ -131,7 +131,7 @@ class _Tabulator:
             raise Unbounded
         ranges.require_fits(offset.fits)
         low, high = ranges.of(offset)
-        size = self.launch.name(self.launch.size(self.launch.passed_as(root)))
+        size = self.launch.bytes_in(root)
         ranges.conditions += [f"0 <= {low}", f"{high + size_of(accessed_type(load))} <= {size}"]
 
     def fill(

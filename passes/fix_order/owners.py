@@ -54,7 +54,7 @@ class _Owners:
         self.kind = kind
         self.name = launch.label(root)
         self.unit = min(size_of(accessed_type(op)) for op in accesses if is_atomic(op))
-        size = launch.name(launch.size(launch.passed_as(root)))
+        size = launch.bytes_in(root)
         total = launch.formula(f"{size_of(kind)} * ceil({size}, {self.unit})")
         buffer = launch.host.op(host.ZerosOp, total, to=mem.ptr, label=self.name)
         self.table = launch.add_argument(buffer, "owners")

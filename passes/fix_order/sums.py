@@ -66,7 +66,7 @@ class _Sums:
         self.name = launch.label(root)
         self.format = form = Format(accessed_type(ops[0]))
         self.unit = size_of(form.kind)
-        size = launch.name(launch.size(launch.passed_as(root)))
+        size = launch.bytes_in(root)
         count = f"floor({size}, {self.unit})"
         is_exact = launch.decide([f"{8 * form.exact_words} * {count} <= {EXACT_BYTES}"]) is None
         words = form.exact_words if is_exact else form.scaled_words
@@ -81,7 +81,7 @@ class _Sums:
 
     @property
     def size(self) -> str:
-        return self.launch.name(self.launch.size(self.launch.passed_as(self.root)))
+        return self.launch.bytes_in(self.root)
 
     @property
     def count(self) -> SSAValue:

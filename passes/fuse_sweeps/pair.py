@@ -6,7 +6,7 @@ from itertools import takewhile
 
 from xdsl.ir import Operation, SSAValue
 
-from adlir.dialects import ad, mem, simt
+from adlir.dialects import ad, mem
 from adlir.passes.analysis.cost import arithmetic_cost
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.proofs import Unproved, prove_private
@@ -17,7 +17,7 @@ from adlir.passes.support.regions import Loop
 from adlir.passes.support.slices import slice_of
 from adlir.passes.support.tapes import iteration_values, saves_of
 from adlir.passes.support.values import (
-    BARRIERS,
+    WAITS,
     is_pure,
     is_within,
     number,
@@ -32,7 +32,6 @@ SAVE_COST = 80
 """The multiply-adds that take as long as writing a value to a tape and reading it back."""
 SHORT_LOOP = 16
 """The tape of so few iterations stays in the cache."""
-_WAITS = (*BARRIERS, simt.WarpBarrierOp, simt.FenceOp, mem.ClearOp)
 
 
 class Unsuited(Exception):
@@ -53,7 +52,7 @@ class Pair:
         serial = number(forward, ad.FORWARD)
         tapes = (op for op in launch.body.ops if isinstance(op, ad.TapeOp))
         self.tapes = [op for op in tapes if serial in op.loop_numbers]
-        if any(type(op) in _WAITS for op in (*walk(forward), *self.ops)):
+        if any(type(op) in WAITS for op in (*walk(forward), *self.ops)):
             raise Unsuited("its threads wait for each other")
         if not self.tapes and has_kept_sum(launch, self.memory, self.forward):
             raise Unsuited(
@@ -110,7 +109,7 @@ class Pair:
             for op in self.ops
         ):
             raise Unsuited("its derivative needs what comes after it")
-        has_waits = any(type(op) in _WAITS for op in self.passed)
+        has_waits = any(type(op) in WAITS for op in self.passed)
         for root, accesses in self.memory.by_root.items():
             mine = [op for op in accesses if op in inside]
             if not mine or root not in self.memory.written:

@@ -58,7 +58,7 @@ def sum_columns(launch: Launch, finished: set[Operation]) -> None:
         """Or else many threads of each block share an element, and it is still crowded."""
         is_by_lane = source(pointer, gpu.ThreadIdOp) is not None
         least = size_of(kind) * (WARP if is_by_lane else max(WARP, threads // 4))
-        size = launch.name(launch.size(launch.passed_as(root)))
+        size = launch.bytes_in(root)
         return launch.decide([f"{least} <= {size}"]) is None
 
     sites: dict[tuple[SSAValue, Attribute], list[Operation]] = defaultdict(list)

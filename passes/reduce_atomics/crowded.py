@@ -55,7 +55,7 @@ def sum_crowded_buffers(launch: Launch, finished: set[Operation]) -> None:
         is_single = kinds == {f32} and len(accesses) == len(memory.by_root[root])
         if is_single and not (is_table and launch.decide([f"{TINY_TABLE} < {size}"]) is None):
             _widen(launch, root, accesses, size)
-            size = launch.name(launch.size(launch.passed_as(root)))
+            size = launch.bytes_in(root)
         if is_table:
             finished.add(_privatise(launch, root, accesses, size))
 

@@ -66,7 +66,7 @@ def merge_neighbours(launch: Launch, finished: set[Operation]) -> None:
         return
     room = len(element) * len(element[0]) * size_of(kinds.pop())
     roots = [offsets_of(op.operands[0])[0] for op in element[0]]
-    small = (f"{launch.name(launch.size(launch.passed_as(root)))} < {2**31}" for root in roots)
+    small = (f"{launch.bytes_in(root)} < {2**31}" for root in roots)
     if room > min(STAGE_A_THREAD, MAX_STAGE // threads) or launch.decide(small) is not None:
         return
     for root in roots:

@@ -111,7 +111,7 @@ class _Run:
 
         A step covers as many whole runs as fit in a warp, so a lane keeps its place in a run.
         """
-        size = self.launch.name(self.launch.size(self.launch.passed_as(self.root)))
+        size = self.launch.bytes_in(self.root)
         kind = i32 if self.launch.decide([f"{size} < {2**31}"]) is None else i64
         length, lane = len(self.ops), b.lane()
         starts, count = b.offset(stage, WARP * self.bytes), WARP // length

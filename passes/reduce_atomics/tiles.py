@@ -26,7 +26,6 @@ from adlir.passes.atomic_to_plain.demotion import demote
 from adlir.passes.reduce_atomics.across_blocks import NAME
 from adlir.passes.reduce_atomics.barriers import drop_idle_barriers
 from adlir.passes.reduce_atomics.prefetch import prefetch
-from adlir.passes.scatter_to_gather.staging import after_definition
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder, Renaming, Values
 from adlir.passes.support.launch import Launch, is_shared, remark
@@ -172,7 +171,7 @@ class _Swapper:
         for value in staged:  # stored where it is made, which may be outside the loops around
             size, start = size_of(value.type), Builder.at_start(self.launch.body)
             self.stages[value] = start.alloca("shared", size * prod(self.shape), "stage")
-            b = after_definition(value)
+            b = Builder.after_definition(value)
             b.store(value, b.offset(self.stages[value], b.thread_rank(), size))
         b, first = Builder.before(self.loop.op), 0
         b.barrier()

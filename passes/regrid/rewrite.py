@@ -18,7 +18,7 @@ from adlir.passes.regrid.plan import Plan
 from adlir.passes.rules.shuffle_rule import group_sum
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder, Renaming, Values
-from adlir.passes.support.launch import Launch, find_launch
+from adlir.passes.support.launch import Launch, launch_of
 from adlir.passes.support.regions import Loop, arms, body_ops
 from adlir.passes.support.values import (
     ID_OPS,
@@ -53,8 +53,7 @@ def _position(b: Builder, coordinates: Values, extents: Values) -> SSAValue:
 
 
 def _stage(launch: Launch, value: SSAValue) -> SSAValue:
-    assert isinstance(value.owner, Operation)
-    size, b = size_of(value.type), Builder.after(value.owner)
+    size, b = size_of(value.type), Builder.after_definition(value)
     threads = " * ".join(map(launch.name, launch.op.operands[:6]))
     buffer = launch.host.op(
         host.AllocOp, launch.formula(f"{size} * {threads}"), to=mem.ptr, label="stage"
@@ -98,11 +97,7 @@ class _Writer:
         passed = [*map(launch.passed_as, arguments), *(stages[value] for value in nest.staged)]
         passed += [launch.formula(str(number), i32) for number in unknown]
         self.body = launch.follow_with("sums", blocks, WARP * WARPS, passed)
-        kernel = self.body.parent_op()
-        assert isinstance(kernel, gpu.FuncOp)
-        own = find_launch(kernel)
-        assert own is not None
-        self.launch = own
+        self.launch = launch_of(self.body)
         received = iter(self.body.args)
         self.arguments: Renaming = {argument: next(received) for argument in arguments}
         self.stages = {value: next(received) for value in nest.staged}

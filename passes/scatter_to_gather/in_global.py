@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from xdsl.dialects import gpu
 from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import ad, host, mem
@@ -20,7 +19,7 @@ from adlir.passes.scatter_to_gather.stencil import READINGS, Stencil, Tap
 from adlir.passes.scatter_to_gather.tiling import room_for
 from adlir.passes.scatter_to_gather.weights import MAX_BYTES, WeightSums
 from adlir.passes.simplify import simplify
-from adlir.passes.support.launch import Launch, find_launch, remark
+from adlir.passes.support.launch import Launch, launch_of, remark
 from adlir.passes.support.regions import erase
 from adlir.passes.support.values import size_of
 
@@ -99,7 +98,7 @@ def _find_taps(stencil: Stencil, buffers: Buffers) -> dict[Operation, Tap]:
     launch = stencil.launch
     found = [taps for root, ops in buffers.items() if (taps := stencil.taps_of(root, ops))]
     roots = [next(iter(taps.values())).root for taps in found]
-    sizes = [launch.name(launch.size(launch.passed_as(root))) for root in roots]
+    sizes = [launch.bytes_in(root) for root in roots]
     if not found or launch.decide([f"{' + '.join(sizes)} <= {MAX_BYTES}"]) is not None:
         return {}
     return {op: tap for taps in found for op, tap in taps.items()}
@@ -114,11 +113,7 @@ def _choose_stages(stencil: Stencil, indices: Indices, memory: Memory) -> Stages
 
 
 def _follow(launch: Launch, suffix: str) -> Launch:
-    kernel = launch.follow_with(suffix, launch.formula("1"), 1, ()).parent_op()
-    assert isinstance(kernel, gpu.FuncOp)
-    found = find_launch(kernel)
-    assert found is not None
-    return found
+    return launch_of(launch.follow_with(suffix, launch.formula("1"), 1, ()))
 
 
 def _report(gatherer: Gatherer, is_fused: bool) -> None:

@@ -9,7 +9,7 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
 
-from adlir.dialects import ad, mem, simt
+from adlir.dialects import ad, mem
 from adlir.passes.analysis.indices.algebra import Form, Poly
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.memory import Memory, declared_size, space_of, writes
@@ -28,10 +28,9 @@ from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder, Values
 from adlir.passes.support.launch import Launch, is_shared, remark
 from adlir.passes.support.regions import erase
-from adlir.passes.support.values import BARRIERS, contains, home, size_of, walk
+from adlir.passes.support.values import BARRIERS, WAITS, contains, home, size_of, walk
 
 MAX_STAGED, MAX_SHARED, MAX_OPS = 6, 48 * 1024, 3000
-_WAITS = (*BARRIERS, simt.WarpBarrierOp, simt.FenceOp, mem.ClearOp)
 
 
 def gather_in_shared(launch: Launch) -> None:
@@ -87,7 +86,7 @@ def _runs(
             for k, op in enumerate(ops):
                 mine = [inner for inner in (op, *walk(op)) if inner in accesses]
                 is_read = any(type(inner) is not ad.AccumulateOp for inner in mine)
-                if is_read or op is ops[-1] or contains(op, *_WAITS):
+                if is_read or op is ops[-1] or contains(op, *WAITS):
                     if marks:
                         yield root, ops[marks[0] : marks[-1] + 1], additions
                     marks, additions = [], []

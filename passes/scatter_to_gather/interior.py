@@ -114,7 +114,7 @@ class Interior:
         if size and not rest.digits:
             lows, highs = self.margins.setdefault(at.steps, ([], []))
             lows.append(rest.base * -1)
-            highs.append(Poly(launch.name(launch.size(launch.passed_as(root)))) - rest.base - size)
+            highs.append(Poly(launch.bytes_in(root)) - rest.base - size)
         fixed = rest.base.terms.get((), 0)
         pointer = frame.top.offset(frame.argument(root), frame.origin(point.base, at.steps))
         moving = frame.plus(b, b.const(0, i64), rest - Form(fixed), point.counters)

@@ -69,7 +69,7 @@ class Gatherer:
         return isinstance(self.launch.passed_as(root).owner, host.ZerosOp)
 
     def size(self, root: SSAValue) -> Poly:
-        return Poly(self.launch.name(self.launch.size(self.launch.passed_as(root))))
+        return Poly(self.launch.bytes_in(root))
 
     def is_covered(self, root: SSAValue) -> bool:
         """Whether the owners' elements, which do not overlap, leave no byte of the buffer out."""

@@ -13,7 +13,6 @@ from adlir.passes.analysis.indices.algebra import Digit, Form, Poly
 from adlir.passes.scatter_to_gather.frame import Frame, Point
 from adlir.passes.scatter_to_gather.positions import extent
 from adlir.passes.scatter_to_gather.replay import Leaf, Load
-from adlir.passes.scatter_to_gather.staging import after_definition
 from adlir.passes.scatter_to_gather.stencil import Box, Stencil
 from adlir.passes.support.builder import Builder, Values
 from adlir.passes.support.regions import Loop
@@ -63,7 +62,7 @@ class Stages:
         stencil = self.stencil
         frame = Frame(stencil, stencil.launch, Builder.at_start(stencil.launch.body))
         for value in self.values:
-            b, end = after_definition(value), home(value).last_op
+            b, end = Builder.after_definition(value), home(value).last_op
             assert end is not None
             loops = {stencil.positions.counter_of(loop): loop for loop in stencil.loops(end)}
             chains = [

@@ -12,7 +12,6 @@ from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 from adlir.dialects import ad, mem
 from adlir.passes.scatter_to_gather.positions import Unsuited
 from adlir.passes.scatter_to_gather.stencil import Stencil
-from adlir.passes.support.builder import Builder
 from adlir.passes.support.regions import Loop, branches_around, yielded
 from adlir.passes.support.values import home, is_pointer, is_pure, is_within
 
@@ -45,11 +44,6 @@ def reach(values: Iterable[SSAValue], is_leaf: Callable[[SSAValue], bool]) -> li
             found[value] = None
             pending += () if is_leaf(value) else inputs_of(value)
     return list(found)
-
-
-def after_definition(value: SSAValue) -> Builder:
-    owner = value.owner
-    return Builder.after(owner) if isinstance(owner, Operation) else Builder.at_start(owner)
 
 
 class Staging:

@@ -78,6 +78,11 @@ class Builder:
         return Builder(op.parent, op.next_op, op.location)
 
     @staticmethod
+    def after_definition(value: SSAValue) -> Builder:
+        owner = value.owner
+        return Builder.after(owner) if isinstance(owner, Operation) else Builder.at_start(owner)
+
+    @staticmethod
     def at_start(block: Block) -> Builder:
         parent = block.parent_op()
         return Builder(block, block.first_op, parent.location if parent else None)

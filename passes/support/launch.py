@@ -103,6 +103,15 @@ def find_launch(kernel: gpu.FuncOp) -> Launch | None:
     return None
 
 
+def launch_of(body: Block) -> Launch:
+    """That of a kernel which is known to have one, as those of `Launch.follow_with` do."""
+    kernel = body.parent_op()
+    assert isinstance(kernel, gpu.FuncOp)
+    found = find_launch(kernel)
+    assert found is not None
+    return found
+
+
 def launches(module: ModuleOp) -> list[Launch]:
     """The launch of each kernel. A kernel that has none gets a host function that just calls it."""
     return [find_launch(kernel) or _wrap(module, kernel) for kernel in kernels(module)]
@@ -331,6 +340,10 @@ class Launch:
         size = self.host.op(host.SizeOp, buffer, to=i64)
         size.name_hint = f"size_of_{buffer.name_hint}"
         return size
+
+    def bytes_in(self, argument: SSAValue) -> str:
+        """What a formula calls the size of the buffer that the kernel receives there."""
+        return self.name(self.size(self.passed_as(argument)))
 
     def device(self, key: str) -> str:
         value = self.host.op(host.DeviceOp, to=i64, key=key)

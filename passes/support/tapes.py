@@ -6,7 +6,7 @@ from collections.abc import Container
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import i64
-from xdsl.ir import Block, Operation, OpResult, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from adlir.dialects import ad
 from adlir.passes.support.builder import Builder, Values
@@ -107,11 +107,7 @@ class Recorder:
 
     def record(self, value: SSAValue, b: Builder, iterations: Values) -> SSAValue:
         """Restores `value` at `b`, as it was in these iterations of the loops around it."""
-        saver = (
-            Builder.after(value.op)
-            if isinstance(value, OpResult)
-            else Builder.at_start(home(value))
-        )
+        saver = Builder.after_definition(value)
         if value not in self._tapes:
             loops = enclosing_loops(home(value))
             declarer = Builder(self.body, self.body.first_op, saver.location)

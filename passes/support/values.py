@@ -36,6 +36,8 @@ _REAL_TYPES = frozenset(type(real) for real in REALS.values())
 ID_OPS = (gpu.ThreadIdOp, gpu.BlockIdOp, gpu.BlockDimOp, gpu.GridDimOp)
 LOOPS = (scf.ForOp, scf.WhileOp)
 BARRIERS = (gpu.BarrierOp, simt.BarrierCountOp)
+WAITS = (*BARRIERS, simt.WarpBarrierOp, simt.FenceOp, mem.ClearOp)
+"""No access to shared memory may be moved past one of these."""
 DIVISIONS = (arith.DivSIOp, arith.DivUIOp, arith.RemSIOp, arith.RemUIOp)
 _PURE = {*ID_OPS, simt.MathOp, ad.UnlessZeroOp, ad.TripsOp}
 _PURE |= {mem.TableOp, mem.NullOp, mem.OffsetOp, mem.AddressOp}
