@@ -55,6 +55,18 @@ def test_what_the_kernel_does_not_need_may_be_absent_or_broken(cpu):
         module["broken"]
 
 
+def test_type_that_points_to_a_member_does_not_bring_its_class_in(cpu):
+    source = """#include <mpi.h>
+    typedef double real;
+    struct Domain : MPI_Info { real x(int); };
+    typedef real& (Domain::*Field)(int);
+    typedef real (Domain::*Value)(int);
+    __global__ void k(const real* x, real* out, int n) {
+        if (threadIdx.x < n) out[threadIdx.x] = x[threadIdx.x] * x[threadIdx.x];
+    }"""
+    assert_squares(cpu, adlir.compile(source)["k"])
+
+
 F = "__device__ double f(double x) { return x; }\n"
 GENERIC = "template <class T> __device__ T f(T x) { return x; }\n"
 MINE, CUDNN = '#include "mine.h"\n', "#include <cudnn.h>\n"

@@ -236,8 +236,8 @@ class _Splitter:
                     names.update(texts[j] for j in range(k, after) if texts[j - 1] in ("{", ","))
                 elif _CLASS_KEYS.intersection(outline):
                     inside = k
-            elif text == "(" and texts[k + 1] in ("*", "&") and not has_value:
-                names.update(texts[k:after])
+            elif text == "(" and not has_value and (star := self._pointer_in(k)):
+                names.update(texts[star:after])
             elif self._is_declarator(k) and (not has_value or texts[k - 1] in (",", "*", "&")):
                 names.update([text] if not has_initialisers else [])
             has_value |= text == "="
@@ -252,6 +252,14 @@ class _Splitter:
             found.members = self.scope(inside + 1, self.closers[inside], found, depth + 1)
         return found
 
+    def _pointer_in(self, k: int) -> int | None:
+        """Where the `*` or `&` is, if this parenthesis begins as `(*` or `(Class::*` does."""
+        while WORD.fullmatch(self.texts[k + 1]) and self.texts[k + 2] == "::":
+            k += 2
+        return k + 1 if self.texts[k + 1] in ("*", "&") else None
+
     def _is_declarator(self, k: int) -> bool:
+        if self.texts[k - 1] == "typedef" and self.texts[k + 1] == "(" and self._pointer_in(k + 1):
+            return False
         after = self._past_angles(k + 1, len(self.tokens)) if self.texts[k + 1] == "<" else k + 1
         return self.texts[after] in ("(", "=", ";", ",", "[", "{", ":", "final", "__attribute__")
