@@ -5,10 +5,11 @@ from typing import TypeVar
 
 from xdsl.universe import Universe
 
-from adlir.dialects import ad, host, mem, ptx, simt
+from adlir.dialects import ad, host, mem, ptx, rt, simt
 from adlir.passes.registry import PASSES
 
 T = TypeVar("T")
+_DIALECTS = (mem.Mem, simt.Simt, ad.Ad, host.Host, rt.Rt, ptx.Ptx)
 
 
 def _giving(value: T) -> Callable[[], T]:
@@ -16,6 +17,6 @@ def _giving(value: T) -> Callable[[], T]:
 
 
 UNIVERSE = Universe(
-    all_dialects={d.name: _giving(d) for d in (mem.Mem, simt.Simt, ad.Ad, host.Host, ptx.Ptx)},
+    all_dialects={d.name: _giving(d) for d in _DIALECTS},
     all_passes={name: _giving(kind) for name, kind in PASSES.items()},
 )

@@ -1,7 +1,7 @@
-"""adlir's dialects: `mem`, `simt`, `ad`, `host` and `ptx`.
+"""adlir's dialects: `mem`, `simt`, `ad`, `host`, `rt` and `ptx`.
 
-`signature` and `formula` describe attribute contents that the runtime reads too, so neither they
-nor this file import xDSL.
+`signature`, `hosted` and `formula` describe attribute contents that the runtime reads too, so
+neither they nor this file import xDSL.
 """
 
 FORMAT = 1

@@ -28,7 +28,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 
-from adlir.dialects import FORMAT, ad, host, mem, ptx, simt
+from adlir.dialects import FORMAT, ad, host, mem, ptx, rt, simt
 from adlir.errors import AdlirError, Place
 from adlir.passes.import_upstream import ATOMIC_KINDS, NAMES, ShuffleOp
 from adlir.passes.support.builder import INDEX
@@ -37,7 +37,7 @@ from adlir.passes.support.values import ID_OPS, location, number, to_attribute
 from adlir.passes.support.verification import verify
 
 DIALECTS = [Builtin, arith.Arith, func.Func, gpu.GPU, math.Math, memref.MemRef, scf.Scf]
-DIALECTS += [mem.Mem, simt.Simt, ad.Ad, host.Host, ptx.Ptx]
+DIALECTS += [mem.Mem, simt.Simt, ad.Ad, host.Host, rt.Rt, ptx.Ptx]
 _SPACES = {"global": "1", "workgroup": "3", "private": "5"}
 
 
