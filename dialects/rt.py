@@ -7,12 +7,14 @@ A copy, fill or launch gives a ticket, which its reverse takes. Tickets come bac
 each at most once. One that never comes back has no part in the derivative.
 
 An operation that is marked `tangent` does to the tangents what it does to their values.
+
+Freed memory may go to another region, so regions are apart only between two requests.
 """
 
 from collections.abc import Sequence
 
 from xdsl.dialects.builtin import ArrayAttr, IntegerAttr, StringAttr, UnitAttr, i8, i64
-from xdsl.ir import Dialect, SSAValue
+from xdsl.ir import Dialect, SSAValue, TypeAttribute
 from xdsl.irdl import (
     AttrSizedOperandSegments,
     IRDLOperation,
@@ -84,7 +86,10 @@ class SymbolOp(Request):
 
 @irdl_op_definition
 class CopyOp(Request):
-    """`memmove`, within and between host and device."""
+    """`memmove`, within and between host and device.
+
+    Unless it is `active`, what it moves has no derivative, and its reverse is that of a fill.
+    """
 
     name = "rt.copy"
     region = operand_def(ptr)
@@ -92,9 +97,11 @@ class CopyOp(Request):
     source_region = operand_def(ptr)
     source = operand_def(i64)
     bytes = operand_def(i64)
+    active = opt_prop_def(UnitAttr)
     ticket = result_def(i64)
     assembly_format = (
-        f"$bytes `from` $source_region `[` $source `]` `to` $region `[` $address `]` {_FLAGS}"
+        "$bytes `from` $source_region `[` $source `]` `to` $region `[` $address `]` "
+        f"(`active` $active^)? {_FLAGS}"
     )
 
 
@@ -219,6 +226,21 @@ class ReverseLaunchOp(Request):
 
 
 @irdl_op_definition
+class ExpectOp(IRDLOperation):
+    """Ends the call with an error if a load of `kind` here would lose a derivative.
+
+    That is so if the bytes hold all or part of a floating-point number, other than one of `kind`.
+    """
+
+    name = "rt.expect"
+    region = operand_def(ptr)
+    address = operand_def(i64)
+    kind = prop_def(TypeAttribute)
+    traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
+    assembly_format = "$kind `at` $region `[` $address `]` attr-dict"
+
+
+@irdl_op_definition
 class FailOp(IRDLOperation):
     """Ends the call with an error at this operation's place."""
 
@@ -233,18 +255,20 @@ class PushOp(IRDLOperation):
 
     name = "rt.push"
     values = var_operand_def()
+    frame = opt_prop_def(IntegerAttr)
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
-    assembly_format = "$values attr-dict `:` type($values)"
+    assembly_format = "$values (`as` $frame^)? attr-dict `:` type($values)"
 
 
 @irdl_op_definition
 class PopOp(IRDLOperation):
-    """Takes the top frame off the tape's stack. Its values have these types."""
+    """Takes the top frame off the tape's stack. It was pushed with the same `frame` and types."""
 
     name = "rt.pop"
     values = var_result_def()
+    frame = opt_prop_def(IntegerAttr)
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
-    assembly_format = "attr-dict `:` type($values)"
+    assembly_format = "(`as` $frame^)? attr-dict `:` type($values)"
 
 
 Rt = Dialect(
@@ -252,6 +276,6 @@ Rt = Dialect(
     [
         *(AllocateOp, ReleaseOp, SymbolOp, CopyOp, FillOp, LaunchOp),
         *(ReverseAllocateOp, ReverseCopyOp, ReverseFillOp, ReverseLaunchOp),
-        *(FailOp, PushOp, PopOp),
+        *(ExpectOp, FailOp, PushOp, PopOp),
     ],
 )
