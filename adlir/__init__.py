@@ -10,9 +10,11 @@ from adlir.gradient import vjp
 from adlir.module import compile, load
 from adlir.products import hvp, jvp
 from adlir.sparse.matrices import hessian, jacobian, sparsity
+from adlir.tape.budget import Budget
 
 __all__ = [
     "AdlirError",
+    "Budget",
     "check",
     "compile",
     "get_include",
