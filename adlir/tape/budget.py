@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import operator
 import os
 from contextlib import suppress
 from dataclasses import dataclass
@@ -61,7 +62,7 @@ def as_budget(given: Any) -> Budget:
 def _bytes(layer: str, given: Any) -> int:
     if isinstance(given, bool) or not isinstance(given, Real) or not 0 <= float(given) < math.inf:
         raise AdlirError(f"a budget's {layer} must be a number of bytes from 0 up, not {given!r}")
-    return math.floor(given)
+    return operator.index(math.floor(given))
 
 
 def _directory(given: Any) -> str:

@@ -12,6 +12,8 @@ from adlir.tape.pool import ALIGNMENT, Memory, aligned
 _FIRST_CHUNK = 2**25
 _EXACT = 2**26
 """A budget up to this is not rounded to the system's pages."""
+_MOST = 0.95
+"""Of the free memory, whatever the budget: results and code need some."""
 
 
 class Heap:
@@ -22,9 +24,12 @@ class Heap:
     def __init__(self, budget: int | None, link: Link, stats: Stats) -> None:
         self.link = link
         self.stats = stats
-        is_small = budget is not None and budget <= _EXACT
-        share = _EXACT if is_small else link.default_limit()
-        limit = share if budget is None else budget
+        if budget is not None and budget <= _EXACT:
+            limit = share = budget
+        else:
+            free = link.free_bytes()
+            share = int(free * link.device_share)
+            limit = share if budget is None else min(budget, int(free * _MOST))
         self.granule = ALIGNMENT if limit <= _EXACT else link.granule
         self.limit = limit - limit % self.granule
         self.taken = 0
@@ -106,6 +111,8 @@ class Heap:
             else:
                 insort(self._gaps, (nbytes, self.chunks[-1].address))
                 return True
+        if size <= left:  # the device has less than it seemed to
+            self.limit = held + aligned(size, self.granule) - self.granule
         return False
 
     def _shed(self) -> bool:

@@ -5,8 +5,6 @@ from __future__ import annotations
 import ctypes
 import sys
 import weakref
-from collections.abc import Iterator
-from contextlib import contextmanager
 from functools import cache, cached_property
 from typing import Any
 
@@ -24,14 +22,15 @@ class Link:
     slabs = PAGEABLE
     granule = 256
     """To which the system rounds a chunk."""
-    host_share = 0.25
+    device_share, host_share = 0.25, 0.25
+    """Of the free memory, for a budget that does not say."""
 
     def __init__(self, runner: Runner) -> None:
         self.runner = runner
         self.stream = runner.stream()
 
-    def default_limit(self) -> int:
-        return free_host_bytes() // 4
+    def free_bytes(self) -> int:
+        return free_host_bytes()
 
     def chunk(self, nbytes: int) -> Memory:
         """Device memory, ready for the caller's stream. May raise MemoryError."""
@@ -92,7 +91,7 @@ class CudaLink(Link):
 
     slabs = Pool(_pinned, total_host_bytes() // 8)
     granule = 2**21
-    host_share = 0.5
+    device_share, host_share = 0.8, 0.5
 
     def __init__(self, runner: Runner) -> None:
         super().__init__(runner)
@@ -105,25 +104,25 @@ class CudaLink(Link):
     def _copies(self) -> Any:
         return self.cuda.Stream(non_blocking=True)
 
-    def default_limit(self) -> int:
+    def free_bytes(self) -> int:
         if self.torch:
             cuda, device = self.torch.cuda, self.runner.device
             pooled = cuda.memory_reserved(device) - cuda.memory_allocated(device)
         else:
             pooled = cupy().get_default_memory_pool().free_bytes()
-        return int(0.8 * (self.runtime.memGetInfo()[0] + pooled))
-
-    @contextmanager
-    def _as_owner(self) -> Iterator[None]:
-        with self.torch.cuda.stream(self._owner) if self.torch else self._owner:
-            yield
+        return int(self.runtime.memGetInfo()[0] + pooled)
 
     def chunk(self, nbytes: int) -> Memory:
-        with self._as_owner():
-            if self.torch:
+        if self.torch:
+            with self.torch.cuda.stream(self._owner):
                 owner, address = TORCH.scratch(nbytes, self.runner.device)()
-            else:
+        else:
+            previous = self.cuda.get_current_stream()
+            try:  # leaving a `with` would forget a stream that the caller chose by `use`
+                self._owner.use()
                 address = (owner := self.cuda.alloc(nbytes)).ptr
+            finally:
+                previous.use()
         self._order(self._owner_handle, self.stream)
         return Memory(owner, address, nbytes)
 
