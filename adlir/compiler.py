@@ -77,10 +77,10 @@ def to_text(module: ModuleOp) -> str:
     return print_mlir(module, print_debuginfo=True)
 
 
-def import_entry(source: Source, entry: str, llvm: str) -> ModuleOp:
+def import_entry(source: Source, entry: str, llvm: str, in_memory: bool = False) -> ModuleOp:
     """A module with just this kernel. `llvm` is clang's output, if the source is CUDA."""
     if not source.is_mlir:
-        return import_kernel(llvm, entry, source)
+        return import_kernel(llvm, entry, source, in_memory)
     kernels = {text(kernel, "sym_name"): kernel for kernel in ir.kernels(read_mlir(source))}
     if entry not in kernels:
         hint = f"its kernels are: {', '.join(kernels)}" if kernels else ""

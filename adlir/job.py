@@ -23,6 +23,8 @@ class Derivative(NamedTuple):
     directions: int = 1
     loaded: tuple[str, ...] = ()
     """The parameters that are passed by value, and whose tangents are arrays."""
+    in_place: tuple[str, ...] | None = None
+    """For a launch in a host program: the names whose twins are updated where they are."""
 
 
 class Job(NamedTuple):
@@ -39,3 +41,7 @@ class Job(NamedTuple):
     null: tuple[str, ...] = ()
     present: tuple[str, ...] = ()
     """Of the pointers that the kernel tests: those that are null, and those that are not."""
+    shifted: tuple[str, ...] = ()
+    """The pointers that are passed as a buffer and an offset, as `specialize` takes them."""
+    is_survey: bool = False
+    """Whether it only finds the footprints."""

@@ -34,6 +34,7 @@ def pipeline(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> Steps
             "values": tuple(f"{name}={value}" for name, value in example.items()),
             "same": tuple(map("=".join, job.same)),
             "overlap": tuple(map("=".join, job.overlap)),
+            "shifted": job.shifted,
             "aligned": job.aligned,
             "null": job.null,
             "present": job.present,
@@ -44,7 +45,7 @@ def pipeline(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> Steps
         # A kept pattern is keyed on the integers that its kernel reads, so those must stay.
         **({} if job.derivative and job.derivative.mode in _PATTERNS else {"fold-arguments": {}}),
         "scalarize": {},
-        "check-bounds": {},
+        "find-footprints" if job.is_survey else "check-bounds": {},
     }
     if job.derivative is None:
         return steps | {"fix-rounding": {}}
@@ -61,6 +62,8 @@ def _differentiation(derivative: Derivative) -> Steps:
     results = {"into": derivative.into, "primal": derivative.primal}
     order = {"order": 2} if derivative.mode == "hvp" else {}
     forward = names | {"directions": derivative.directions, "loaded": derivative.loaded}
+    options = {"names": derivative.in_place, "repeated": derivative.mode != "jvp"}
+    in_place = {} if derivative.in_place is None else {"in-place": options}
     last: Steps = {
         **{name: {} for name in ("reduce-atomics", "coarsen", "hoist-guards", "hoist-loads")},
         "lower-tape": {"deterministic": derivative.deterministic},
@@ -71,13 +74,15 @@ def _differentiation(derivative: Derivative) -> Steps:
     if derivative.mode == "jvp":
         return {
             "detect-sparsity": names | {"bands": False},
-            "forward-diff": forward,
+            "forward-diff": forward | {"primal": derivative.primal},
+            **in_place,
             "atomic-to-plain": {},
             **last,
         }
     return {
         "activity-analysis": names,
         "reverse-diff": names | {name: given for name, given in results.items() if given} | order,
+        **in_place,
         "to-be-recorded": {},
         "atomic-to-plain": {},
         "fuse-sweeps": {},

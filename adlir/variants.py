@@ -99,12 +99,16 @@ def find_variable(source: Source, name: str) -> dict[str, Any]:
 class Entry:
     """A kernel, and all that has been compiled from it."""
 
-    def __init__(self, source: Source, name: str, variables: Variables) -> None:
+    def __init__(
+        self, source: Source, name: str, variables: Variables, in_memory: bool = False
+    ) -> None:
         self.source = source
         self.name = name
+        self._variables = variables
+        self._in_memory = in_memory
         self._module: Any = None
         self._variants: dict[Job, list[Program]] = {}
-        record = _fresh(cache.get(key := _key(source, name)))
+        record = _fresh(cache.get(key := _key(source, name, in_memory)))
         self._record = record or _run_clang(source, name)
         if not record:
             with _compiler(source) as compiler:
@@ -114,7 +118,7 @@ class Entry:
         self.identity = cache.digest([key, self._record["llvm"]])
         self.place = Place(*self._record["place"])
         self.uses_single_precision: bool = self._record["single"]
-        self._uses_vectors: bool = self._record["vectors"]
+        self.uses_vectors: bool = self._record["vectors"]
         self.size: dict[str, int] = self._record["size"]
         """Its floating-point operations, and its bytes of shared and of local memory."""
         slots = [Slot.from_data(data) for data in self._record["slots"]]
@@ -125,8 +129,15 @@ class Entry:
 
     def _imported(self, compiler: ModuleType) -> Any:
         if self._module is None:
-            self._module = compiler.import_entry(self.source, self.name, self._record["llvm"])
+            llvm = self._record["llvm"]
+            self._module = compiler.import_entry(self.source, self.name, llvm, self._in_memory)
         return self._module
+
+    def with_variables_in_memory(self) -> Entry:
+        """The same kernel, with a pointer for each variable that this one takes by value."""
+        if any(slot.is_variable and not slot.pointee for slot in self.signature.slots):
+            return Entry(self.source, self.name, self._variables, in_memory=True)
+        return self
 
     @contextmanager
     def compiling(self) -> Iterator[tuple[ModuleType, Any]]:
@@ -147,14 +158,14 @@ class Entry:
     def is_aligned(self, values: Mapping[str, Any]) -> bool:
         """Whether a derivative's accesses may be as wide as the kernel's own."""
         arrays = (value for value in values.values() if isinstance(value, Array))
-        return not (self._uses_vectors and any(array.address % 16 for array in arrays))
+        return not (self.uses_vectors and any(array.address % 16 for array in arrays))
 
     def runner(self, call: Call, check: bool = False) -> Runner:
         library, device = (call.first.library, call.first.device) if call.first else (NUMPY, CPU)
         return runner_for(library, device, self.place, check)
 
     def program(self, job: Job, work: Work, runner: Runner) -> Program:
-        if self._tested:
+        if self._tested and not (job.null or job.present):
             null = tuple(name for name in self._tested if work.values[name] is None)
             job = job._replace(null=null, present=tuple(filter(work.number, self._tested)))
         for program in self._variants.get(job, ()):

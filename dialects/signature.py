@@ -22,6 +22,8 @@ INTO = "gradient of "
 """Likewise, for an array of the caller's to which a gradient is added."""
 TANGENT = "tangent of "
 """Likewise, for an input of forward mode."""
+OFFSET = "offset of "
+"""Likewise, for how far into its buffer a pointer is."""
 VARIABLES = "adlir.variables"
 """On a kernel: the `Variable` that each of its last parameters stands for."""
 

@@ -11,6 +11,7 @@ from adlir.passes.detect_sparsity import DetectSparsityPass
 from adlir.passes.drop_diagnostics import DropDiagnosticsPass
 from adlir.passes.emit.cpu import LowerSimtPass
 from adlir.passes.emit.nvvm import EmitNvvmPass
+from adlir.passes.find_footprints import FindFootprintsPass
 from adlir.passes.fix_order import FixOrderPass
 from adlir.passes.fix_rounding import FixRoundingPass
 from adlir.passes.fold_arguments import FoldArgumentsPass
@@ -19,6 +20,7 @@ from adlir.passes.fuse_sweeps import FuseSweepsPass
 from adlir.passes.hoist_guards import HoistGuardsPass
 from adlir.passes.hoist_loads import HoistLoadsPass
 from adlir.passes.import_upstream import ImportUpstreamPass
+from adlir.passes.in_place import InPlacePass
 from adlir.passes.lower_tape import LowerTapePass
 from adlir.passes.narrow_buffers import NarrowBuffersPass
 from adlir.passes.reduce_atomics import ReduceAtomicsPass
@@ -44,12 +46,14 @@ _ALL: tuple[type[ModulePass], ...] = (
     ScalarizePass,
     FixRoundingPass,
     CheckBoundsPass,
+    FindFootprintsPass,
     ConvergePass,
     ActivityAnalysisPass,
     DetectSparsityPass,
     TraceDependencesPass,
     ForwardDiffPass,
     ReverseDiffPass,
+    InPlacePass,
     ToBeRecordedPass,
     AtomicToPlainPass,
     FuseSweepsPass,

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from xdsl.dialects import gpu
@@ -10,7 +11,7 @@ from xdsl.dialects.builtin import i1, i64
 from xdsl.ir import Block, SSAValue
 
 from adlir.dialects import mem
-from adlir.dialects.signature import GEOMETRY
+from adlir.dialects.signature import GEOMETRY, OFFSET
 from adlir.passes.analysis.memory import ROOTS, null_tests
 from adlir.passes.scalarize import promote_locals
 from adlir.passes.simplify import simplify
@@ -44,7 +45,9 @@ class SpecializePass(KernelPass):
     an array may start off a 16-byte boundary, and so be aligned unlike its gradient. With
     `exclusive`, all that the passes learn from the example is assumed, so that a call's code does
     not depend on which calls came before it. `null` and `present` name pointers that are null and
-    that are not, so that the kernel's tests of them fold, and the unused side goes.
+    that are not, so that the kernel's tests of them fold, and the unused side goes. `shifted`
+    holds "x=8+4" for a pointer that is 4 bytes, and a number of steps of 8, into the buffer that is
+    passed for it. That number is a further input, "offset of x".
     """
 
     name = "specialize"
@@ -58,6 +61,7 @@ class SpecializePass(KernelPass):
     exclusive: bool = False
     null: tuple[str, ...] = ()
     present: tuple[str, ...] = ()
+    shifted: tuple[str, ...] = ()
 
     def run(self, launch: Launch) -> None:
         grid, block = ((*shape, 1, 1)[:3] for shape in (self.grid, self.block))
@@ -79,6 +83,8 @@ class SpecializePass(KernelPass):
         if not self.aligned:
             forget_alignment(launch.body)
         buffers = {launch.label(a): a for a in launch.body.args if a.type == mem.ptr}
+        for entry in self.shifted:
+            _shift(launch, buffers, entry)
         b = Builder.at_start(launch.body)
         for group in (*self.same, *self.overlap):
             if unknown := set(group.split("=")) - buffers.keys():
@@ -104,6 +110,18 @@ class SpecializePass(KernelPass):
             promote_locals(launch.body)  # for those in a struct
             while _fold_null_tests(launch.body, null, present):
                 simplify(launch)
+
+
+def _shift(launch: Launch, buffers: Mapping[str, SSAValue], entry: str) -> None:
+    parts = re.fullmatch(r"(.+)=(\d+)\+(\d+)", entry)
+    if not parts or parts[1] not in buffers:
+        raise refusal(launch.kernel, f"'{entry}' is not of the form POINTER=STEP+BYTES")
+    name, pointer = OFFSET + parts[1], buffers[parts[1]]
+    uses, b = list(pointer.uses), Builder.at_start(launch.body)
+    count = launch.add_argument(launch.add_input(name, i64), name)
+    moved = b.offset(b.offset(pointer, count, int(parts[2])), int(parts[3]))
+    for use in uses:
+        use.operation.operands[use.index] = moved
 
 
 def _fold_null_tests(

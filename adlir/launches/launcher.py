@@ -2,23 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
+from typing import Any
 
-from adlir.errors import Place
-from adlir.launches.windows import Pointer, Span, Window
-from adlir.runtime.runner import Runner
-from adlir.variants import Entry
+from adlir.errors import AdlirError, Place
+from adlir.launches.derivatives import Adjoint, Placed, Second, Tangent, Words
+from adlir.launches.patterns import Extent, Pattern, Slots
+from adlir.launches.plans import Target, keep
+from adlir.launches.runs import Scratch
+from adlir.launches.surveys import Aliasing, Surveyor, shifts_of
+from adlir.launches.windows import Pointer, Window
+from adlir.runtime.runner import Runner, picker
+from adlir.variants import Entry, quoting
 
-Slots = frozenset[int]
-"""Windows, and reals that are passed by value."""
-Words = Sequence[int] | Mapping[int, int]
-"""By slot."""
-Scratch = Callable[[int], int]
-"""Gives the address of so many bytes, aligned to 256, which are free again once the run returns."""
+__all__ = ["Adjoint", "Launcher", "Scratch", "Second", "Shape", "Slots", "Tangent", "Words"]
+
+_NULL = (None, -1, 0)
+_MAX_PATTERNS = 1024
 
 
 class Launcher:
-    """Keep it from call to call: it remembers shapes. Its runs need the device to be current."""
+    """Keep it from call to call: it remembers shapes. Its runs need the device to be current.
+
+    Its slots are the kernel's parameters, and then a pointer for each of its `variables`.
+    """
 
     def __init__(
         self,
@@ -27,15 +34,85 @@ class Launcher:
         disabled: tuple[str, ...] = (),
         deterministic: bool = False,
     ) -> None:
-        self.entry = entry
-        self.slots = entry.signature.slots
-        self.pointers = [k for k, slot in enumerate(self.slots) if slot.pointee]
+        _require_plain_pointers(entry)
+        self.entry = entry = entry.with_variables_in_memory()
+        self.slots = slots = entry.signature.slots
+        self.pointers = [k for k, slot in enumerate(slots) if slot.pointee]
+        cells = entry.signature.cells
+        self.variables = [(k, cells[s.name]) for k, s in enumerate(slots) if s.is_variable]
+        self._target = Target(entry, runner, disabled, deterministic)
+        self._surveyor = Surveyor(self._target)
+        self._patterns: dict[Hashable, Pattern] = {}
+        self._relevant: frozenset[int] = frozenset()
+        self._shapes = picker(()), dict[Hashable, Shape]()
+        self._vectors = picker(self.pointers) if entry.uses_vectors else None
 
     def shape(
         self, geometry: tuple[int, ...], words: Sequence[int], pointers: Sequence[Pointer | None]
     ) -> Shape:
-        """`pointers` has one for each of `self.pointers`, and None for null."""
-        raise NotImplementedError
+        """`pointers` has one for each of `self.pointers`, and None for null.
+
+        Of their words only the remainders modulo 16 count. A launch that is sure to go out of
+        bounds is refused.
+        """
+        pick, shapes = self._shapes
+        places: Any = ()
+        if pointers:
+            whole: Any = [p or _NULL for p in pointers] if None in pointers else pointers
+            owners, *places = zip(*whole, strict=False)
+            if len(set(owners)) < len(owners):
+                firsts: dict[Hashable, int] = {}
+                places.append(tuple(map(firsts.setdefault, owners, range(len(owners)))))
+        remainders = self._vectors and bytes([word % 16 for word in self._vectors(words)])
+        if found := shapes.get((geometry, pick(words), remainders, *places)):
+            return found
+        with quoting(self.entry.source):
+            found = self._shape(geometry, words, pointers)
+        if self._relevant is not self._surveyor.relevant:
+            self._relevant = relevant = self._surveyor.relevant
+            pick, shapes = self._shapes = picker([k for k in relevant if k < len(words)]), {}
+        else:
+            pick, shapes = self._shapes
+        return keep(shapes, (geometry, pick(words), remainders, *places), found)
+
+    def _shape(
+        self, geometry: tuple[int, ...], words: Sequence[int], pointers: Sequence[Pointer | None]
+    ) -> Shape:
+        given = {k: p for k, p in zip(self.pointers, pointers, strict=True) if p is not None}
+        nulls = tuple([k for k in self.pointers if k not in given])
+        self.entry.signature.geometry(geometry[:3], geometry[3:6], geometry[6])
+        windows, findings = self._surveyor.survey(geometry, words, given, nulls)
+        places = [(k, given[k][2] - w.start, w.layout.size) for w in windows for k in w.slots]
+        is_aligned = True
+        for k, shift, _ in places:
+            if words[k] % self.slots[k].align:
+                cause = f"'{self.slots[k].name}' is not aligned to {self.slots[k].align} bytes"
+                raise AdlirError(cause, self.entry.place)
+            is_aligned &= not (self._vectors and (words[k] - shift) % 16)
+        shifts, steps = shifts_of(places)
+        aliasing = Aliasing(tuple([w.slots for w in windows if len(w.slots) > 1]), shifts, nulls)
+        extents = tuple(map(_extent, windows))
+        key = (geometry, aliasing, findings, extents, is_aligned)
+        if (pattern := self._patterns.get(key)) is None:
+            pattern = Pattern(self._target, *key, [*words, *steps])
+            keep(self._patterns, key, pattern, _MAX_PATTERNS)
+        at = Placed(pattern, windows, words, steps)
+        pattern.forward.scratch(at.example)
+        return Shape(at)
+
+
+def _extent(window: Window) -> Extent:
+    _, slots, start, end, read, written, is_overwritten, layout = window
+    return Extent(slots, end - start, layout, bool(read), bool(written), is_overwritten)
+
+
+def _require_plain_pointers(entry: Entry) -> None:
+    for slot in entry.signature.slots:
+        cell = entry.signature.cells.get(slot.parameter)
+        if slot.members or (cell and cell.has_pointers):
+            cause = f"host code cannot launch a kernel that finds pointers in '{slot.parameter}'"
+            hint = "pass those pointers as arguments, or in a struct that is passed by value"
+            raise AdlirError(cause, entry.place, hint)
 
 
 class Shape:
@@ -43,25 +120,32 @@ class Shape:
 
     windows: list[Window]
     unrepeatable: Place | None
-    """Where a second run on the same data may go another way, at a returned atomic or a clock."""
+    """Where a second run on the same data may go another way, at an atomic whose result is used."""
+
+    def __init__(self, at: Placed) -> None:
+        self.windows, self.unrepeatable = at.windows, at.pattern.findings.ticket
+        self._at = at
+        self._made: dict[Hashable, Any] = {}
 
     def forward(self, words: Sequence[int], stream: int) -> None:
-        raise NotImplementedError
+        at = self._at
+        at.pattern.forward([*words, *at.steps] if at.steps else words, stream, None)
 
     def influenced(self, varied: Slots) -> Slots:
         """The windows to which it may write something that depends on these."""
-        raise NotImplementedError
+        return self._at.pattern.influenced(varied)
 
     def influencing(self, useful: Slots) -> Slots:
         """Those on which something that it writes to these windows may depend."""
-        raise NotImplementedError
+        return self._at.pattern.influencing(useful)
 
     def needs(self, varied: Slots, useful: Slots) -> Slots:
         """The windows that `adjoint` reads, as they were before the launch. Subsets need less."""
-        raise NotImplementedError
+        return self._at.pattern.needs(varied, useful)
 
     def tangent(self, varied: Slots) -> Tangent:
-        raise NotImplementedError
+        found: Tangent = self._derivative(Tangent, varied)
+        return found
 
     def adjoint(self, varied: Slots, useful: Slots, zero: Slots = frozenset()) -> Adjoint:
         """`varied` is about the contents before the launch, of written windows too.
@@ -70,66 +154,15 @@ class Shape:
         adjoint of a window in `zero` is zero throughout, whatever its memory holds. That of a
         window which is not `varied` is left undefined where it is written.
         """
-        raise NotImplementedError
+        found: Adjoint = self._derivative(Adjoint, varied, useful, zero)
+        return found
 
     def second(self, varied: Slots, useful: Slots) -> Second:
-        raise NotImplementedError
+        found: Second = self._derivative(Second, varied, useful)
+        return found
 
-
-class Tangent:
-    """The launch itself, which also updates the tangents in place."""
-
-    windows: Slots
-    """Those whose tangents must be in memory: zeros, if they are not varied."""
-    scratch: int
-
-    def __call__(
-        self, words: Sequence[int], tangents: Words, stream: int, scratch: Scratch
-    ) -> None:
-        """`tangents` is like `words`, for `self.windows` and the varied reals."""
-        raise NotImplementedError
-
-
-class Adjoint:
-    """Updates the adjoints in place, and leaves the primal as it is."""
-
-    windows: Slots
-    """Those whose adjoints need memory. All of each holds its adjoint afterwards, except:"""
-    cleared: list[tuple[int, Span]]
-    """These parts are now zero, though their memory has not been written."""
-    scalars: dict[int, int]
-    """For each varied real, the offset of its gradient, of its own type, among the `sums`."""
-    sums: int
-    """The bytes of those."""
-    scratch: int
-    """The bytes that it asks for, once. A tape whose length depends on data may ask again."""
-
-    def __call__(
-        self, words: Sequence[int], adjoints: Words, sums: int, stream: int, scratch: Scratch
-    ) -> None:
-        """Adds to the buffer at `sums`. Of the windows in `words`, only the needed ones count."""
-        raise NotImplementedError
-
-
-class Second:
-    """An `Adjoint` with nothing taken for zero or `cleared`, and the tangent of all that it does.
-
-    It reads the primal of `needs`, and the tangents of those among them that are varied.
-    """
-
-    windows: Slots
-    scalars: dict[int, int]
-    sums: int
-    scratch: int
-
-    def __call__(
-        self,
-        words: Sequence[int],
-        tangents: Words,
-        adjoints: tuple[Words, Words],
-        sums: tuple[int, int],
-        stream: int,
-        scratch: Scratch,
-    ) -> None:
-        """`adjoints` and `sums` are each the adjoint's own, and then their tangents."""
-        raise NotImplementedError
+    def _derivative(self, *request: Any) -> Any:
+        if (found := self._made.get(request)) is None:
+            with quoting(self._at.pattern.target.entry.source):
+                found = self._made[request] = request[0](self._at, *request[1:])
+        return found

@@ -7,7 +7,6 @@ import struct
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from operator import itemgetter
 from typing import Any
 
 from adlir.dialects.signature import SCALAR_BYTES, Layout, is_real
@@ -15,7 +14,7 @@ from adlir.errors import AdlirError, Place
 from adlir.runtime import chores
 from adlir.runtime.arrays import Library, cupy
 from adlir.runtime.program import KernelLaunch, Program
-from adlir.runtime.runner import Runner, Step
+from adlir.runtime.runner import Runner, Step, picker
 
 _INVALID_PTX = 218
 _DEFAULT_SHARED = 48 * 1024
@@ -171,7 +170,7 @@ class CudaRunner(Runner):
         pointers = (ctypes.c_uint64 * count)(*range(start, start + 8 * count, 8))
         pack = struct.Struct(f"{len(positions)}Q").pack_into
         launch = partial(self.driver.launchKernel, function.ptr, *geometry)
-        pick, lock, address = _picker(positions), threading.Lock(), ctypes.addressof
+        pick, lock, address = picker(positions), threading.Lock(), ctypes.addressof
 
         def step(words: list[int], stream: int) -> None:
             with lock:
@@ -179,13 +178,6 @@ class CudaRunner(Runner):
                 launch(stream, address(pointers), 0)
 
         return step
-
-
-def _picker(positions: Sequence[int]) -> Callable[[list[int]], Sequence[int]]:
-    """`itemgetter` gives a tuple only for two positions or more."""
-    if len(positions) > 1:
-        return itemgetter(*positions)
-    return lambda words: [words[k] for k in positions]
 
 
 def _line(threads: int) -> tuple[int, ...]:

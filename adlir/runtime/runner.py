@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from operator import itemgetter
 from typing import Any
 
 from adlir.dialects.signature import Layout
@@ -17,6 +18,16 @@ Step = Callable[[list[int], int], None]
 A word is an address or the bits of a number, from 0 to 2**64 - 1; of a narrower number's, only the
 low bytes count. A step is made once, from the positions of its words, and serves many calls.
 """
+
+
+def picker(positions: Sequence[int]) -> Callable[[Any], tuple[int, ...]]:
+    """`itemgetter` gives a tuple only for two positions or more."""
+    if len(positions) > 1:
+        return itemgetter(*positions)
+    if positions:
+        (position,) = positions
+        return lambda words: (words[position],)
+    return lambda _: ()
 
 
 class KernelFault(AdlirError):

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, SSAValue
 
-from adlir.passes.analysis.indices.algebra import Form
+from adlir.passes.analysis.indices.algebra import Form, Poly
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.proofs import Footprint, Unproved
-from adlir.passes.analysis.indices.ranges import Path, Unbounded, path_to
+from adlir.passes.analysis.indices.ranges import Path, Range, Unbounded, path_to
 from adlir.passes.support.regions import arms
 from adlir.passes.support.values import base_of
 
@@ -25,16 +25,18 @@ class _Store(NamedTuple):
     """The store itself, or a branch that makes such a store in both arms."""
 
 
-def covering(forms: Forms, root: SSAValue, stores: Sequence[Operation]) -> list[Operation]:
+def covering(
+    forms: Forms, root: SSAValue, stores: Sequence[Operation], span: Range | None = None
+) -> list[Operation]:
     """Stores, or branches, that together write all of `root`, as the launch then assumes; or none.
 
-    All `stores` are of one type.
+    All `stores` are of one type. With a `span` of its bytes, only those need be written.
     """
     groups: dict[tuple[Block | None, Form], list[_Store]] = {}
     for store in _lifted(forms, [op for op in stores if base_of(op.operands[0]) is root]):
         groups.setdefault((store.anchor.parent, store.offset.varying), []).append(store)
     for group in list(groups.values())[:_MOST_TRIES]:
-        conditions = _conditions(forms, root, group)
+        conditions = _conditions(forms, root, group, span)
         if conditions is not None and forms.launch.decide(conditions) is None:
             return [store.anchor for store in group]
     return []
@@ -54,9 +56,12 @@ def _lifted(forms: Forms, stores: Sequence[Operation]) -> list[_Store]:
     return list(found.values())
 
 
-def _conditions(forms: Forms, root: SSAValue, group: list[_Store]) -> list[str] | None:
+def _conditions(
+    forms: Forms, root: SSAValue, group: list[_Store], span: Range | None
+) -> list[str] | None:
     """So many different bytes, all inside a buffer of that size, are all that there are."""
-    path, size = path_to(group[0].anchor, forms), forms.launch.bytes_in(root)
+    path = path_to(group[0].anchor, forms)
+    start, end = span or (Poly(), Poly(forms.launch.bytes_in(root)))
     _choose_thread_zero(path, group[0].offset)
     offsets = {store.op: store.offset for store in group}
     try:
@@ -67,7 +72,8 @@ def _conditions(forms: Forms, root: SSAValue, group: list[_Store]) -> list[str] 
         apart = part.distinctness_conditions()
     except (Unbounded, Unproved):
         return None
-    inside = [f"{touched.total} == {size}", f"0 <= {touched.start}", f"{touched.end} <= {size}"]
+    inside = [f"{start} <= {touched.start}", f"{touched.end} <= {end}"]
+    inside.insert(0, f"{touched.total} == {end - start}")
     return [*inside, *apart, *touched.conditions, *path.ranges.conditions]
 
 

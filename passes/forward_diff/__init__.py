@@ -11,7 +11,7 @@ from adlir.passes.converge import converge
 from adlir.passes.custom import FIRST_ORDER, prepare_rules
 from adlir.passes.custom.erasure import drop_markers
 from adlir.passes.fix_rounding import fix_rounding
-from adlir.passes.forward_diff.buffers import prepare_directions
+from adlir.passes.forward_diff.buffers import copy_written, prepare_directions
 from adlir.passes.forward_diff.sweep import Sweep
 from adlir.passes.rules.legality import check_differentiable
 from adlir.passes.simplify import simplify
@@ -35,7 +35,8 @@ class ForwardDiffPass(KernelPass):
 
     The directions share the kernel's own values and each partial derivative. The host function
     takes a tangent of each name in `wrt` and returns one of each in `of`. That of a parameter
-    which is passed by value is passed by value too, unless its name is in `loaded`.
+    which is passed by value is passed by value too, unless its name is in `loaded`. With `primal` the
+    kernel's own writes land in the caller's arrays.
 
     After `reverse-diff` the outputs are the gradients, so the result is a product with the Hessian.
     """
@@ -46,6 +47,7 @@ class ForwardDiffPass(KernelPass):
     of: tuple[str, ...] | None = None
     directions: int = 1
     loaded: tuple[str, ...] = ()
+    primal: bool = False
 
     def run(self, launch: Launch) -> None:
         if not 1 <= self.directions <= MAX_DIRECTIONS:
@@ -61,6 +63,8 @@ class ForwardDiffPass(KernelPass):
         activity = Activity(launch, request)
         check_differentiable(launch, activity)
         directions = prepare_directions(launch, request, activity, self.directions, self.loaded)
+        if not self.primal:
+            copy_written(launch, activity)
         Sweep(activity, directions).run(launch.body)
         drop_markers(launch.body)
         launch.rename(f"{text(launch.kernel, 'sym_name')}_jvp")

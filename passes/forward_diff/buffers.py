@@ -72,16 +72,20 @@ def prepare_directions(
         for name, buffer in buffers.outputs.items():
             outputs[in_direction(name, direction.number)] = twins[buffer]
         direction.declare(direction.name(""))
-    for argument in arguments:
-        passed = launch.passed_as(argument)
-        if argument in activity.memory.written and not isinstance(passed.owner, host.Buffer):
-            copy = launch.host.op(host.CloneOp, passed, label=launch.label(argument))
-            launch.pass_instead(argument, copy)
     launch.set_outputs(outputs)
     wide = buffers.wide_outputs.items()
     named = {in_direction(name, k): layout for k in range(count) for name, layout in wide}
     set_wide_names(launch, WIDE_OUTPUTS, named)
     return directions
+
+
+def copy_written(launch: Launch, activity: Activity) -> None:
+    """So that the caller's arrays stay as they are."""
+    for argument in launch.body.args:
+        passed = launch.passed_as(argument)
+        if argument in activity.memory.written and not isinstance(passed.owner, host.Buffer):
+            copy = launch.host.op(host.CloneOp, passed, label=launch.label(argument))
+            launch.pass_instead(argument, copy)
 
 
 class _Buffers:

@@ -163,12 +163,12 @@ def _check_hand_overs(
         if type(op) is simt.FenceOp:
             is_beside_barrier = any(type(other) in BARRIERS for other in (op.prev_op, op.next_op))
             hands_over = is_global if text(op, "scope") != "block" else not is_beside_barrier
-            hands_over |= not is_beside_barrier and any(map(_is_ticket, ops))
+            hands_over |= not is_beside_barrier and any(map(is_ticket, ops))
         elif _is_polling(op):
             hands_over = True
         else:
             is_volatile = op in accesses and "volatile" in op.properties
-            hands_over = is_global and (is_volatile or (is_summed and _is_ticket(op)))
+            hands_over = is_global and (is_volatile or (is_summed and is_ticket(op)))
         if hands_over:
             who = "blocks" if is_global else "threads"
             cause = (
@@ -179,7 +179,7 @@ def _check_hand_overs(
             )
 
 
-def _is_ticket(op: Operation) -> bool:
+def is_ticket(op: Operation) -> bool:
     return type(op) in (mem.AtomicOp, mem.CompareSwapOp) and bool(op.results[0].first_use)
 
 

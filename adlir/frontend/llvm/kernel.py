@@ -44,8 +44,8 @@ from adlir.passes.support.values import (
 )
 
 
-def import_kernel(text: str, entry: str, source: Source) -> ModuleOp:
-    """`text` is clang's output, in which `ENTRY` points to the kernel."""
+def import_kernel(text: str, entry: str, source: Source, in_memory: bool = False) -> ModuleOp:
+    """In `text`, clang's `ENTRY` points to the kernel. `in_memory` passes no variable by value."""
     pointer = re.search(rf'^@{ENTRY} = .* ptr (@"[^"]*"|@[-\w.$]+)', text, re.MULTILINE)
     original, file = ModuleText(text), source.name
     if not pointer or pointer[1] not in original.functions:
@@ -63,7 +63,8 @@ def import_kernel(text: str, entry: str, source: Source) -> ModuleOp:
     try:
         flat = flatten(keep_open(text, debug), original, symbol, entry)
         module = _import(flat, symbol, entry, place, file, set())
-        if indexed := find_indexed(module, {data["name"] for data in variables_of(module)}):
+        names = {data["name"] for data in variables_of(module)}
+        if indexed := names if in_memory else find_indexed(module, names):
             module = _import(flat, symbol, entry, place, file, indexed)
         return module
     except Unsupported as problem:
