@@ -130,7 +130,9 @@ class _Curvature:
 class _Zeroing:
     """Zeroes the twins of what some windows have written."""
 
-    def __init__(self, pattern: Pattern, windows: Mapping[int, Window], slots: Sequence[int]) -> None:
+    def __init__(
+        self, pattern: Pattern, windows: Mapping[int, Window], slots: Sequence[int]
+    ) -> None:
         spans = [(k, windows[k].start, windows[k].written or (0, 0)) for k in slots]
         fill = pattern.target.runner.fill
         self._parts = [(k, a - start, fill([(0, b - a)])) for k, start, (a, b) in spans]

@@ -103,7 +103,9 @@ class Pattern:
         work = Inputs(self.geometry, self.binding().sizes, self.integers).work(self.example)
         program = self.target.entry.program(job, work, self.target.runner)
         steps = program.data["steps"]
-        used = {r for name, _, operands, _ in steps if name in ("launch", "clone") for r in operands}
+        used = {
+            r for name, _, operands, _ in steps if name in ("launch", "clone") for r in operands
+        }
         names = {name for register, name in enumerate(program.inputs) if register in used}
         candidates = self.read | self.findings.measured & self.extents.keys()
         return frozenset(k for k in candidates if self.slots[k].name in names)

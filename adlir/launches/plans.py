@@ -143,7 +143,7 @@ class _Follower:
                 continue
             for operand in moved.intersection(operands[:7]):
                 is_test = name in ("assume", "require")
-                differs = f"== 0" if is_test else f"!= {self.registers[operand]}"
+                differs = "== 0" if is_test else f"!= {self.registers[operand]}"
                 lines.append(f"if r{operand} {differs}: return None")
         lines.append(f"return [{', '.join(map(term, self.wanted))}]")
         space: dict[str, Any] = {"__builtins__": {"int": int}, **formula.FUNCTIONS}

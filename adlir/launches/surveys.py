@@ -32,7 +32,7 @@ _MAX_PLANS = 1024
 
 
 class Aliasing(NamedTuple):
-    """How the pointers of a launch are passed. The steps of the `shifts` follow the slots' words."""
+    """How the pointers of a launch are passed. The steps of the `shifts` follow their words."""
 
     groups: tuple[Group, ...]
     """Those of two pointers or more that share a buffer."""
@@ -83,7 +83,9 @@ class Findings:
         if slot not in self._marks:
             return None
         read, written, is_overwritten = self._marks[slot]
-        return Use(_span(read, bounds), _span(written, bounds), is_overwritten, slot in self.measured)
+        return Use(
+            _span(read, bounds), _span(written, bounds), is_overwritten, slot in self.measured
+        )
 
 
 _WAYS = ("read", "written")
@@ -118,7 +120,7 @@ class Surveyor:
         pointers: Mapping[int, Pointer],
         nulls: tuple[int, ...],
     ) -> tuple[list[Window], Findings]:
-        """Pointers that overlap are looked at again as one, since each may change what another finds."""
+        """Pointers that overlap are looked at again as one: each may change what another finds."""
         groups: list[Group] = [(k,) for k in pointers]
         while True:
             findings, bounds = self._look(geometry, words, groups, pointers, nulls)
@@ -143,10 +145,10 @@ class Surveyor:
 
     def _window(self, group: Group, use: Use, pointers: Mapping[int, Pointer]) -> Window | None:
         (_, nbytes, offset), place = pointers[group[0]], self.target.entry.place
-        if use.is_overwritten and use.written and use.written[0] < use.written[1]:
-            if offset + use.written[0] < 0 or offset + use.written[1] > nbytes:
-                cause = f"this launch would access '{self.slots[group[0]].name}' out of bounds"
-                raise KernelFault(cause, place, "check the sizes that are passed, and the grid")
+        start, end = use.written if use.written and use.is_overwritten else (0, 0)
+        if start < end and (offset + start < 0 or offset + end > nbytes):
+            cause = f"this launch would access '{self.slots[group[0]].name}' out of bounds"
+            raise KernelFault(cause, place, "check the sizes that are passed, and the grid")
         window = window_of(group, use, pointers, self.slots)
         if window and window.start < 0:
             names = " and ".join(f"'{self.slots[k].name}'" for k in group)

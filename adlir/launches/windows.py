@@ -99,7 +99,8 @@ def window_of(
         end = min(end, nbytes)
     if start > low or end < high:
         read, written = (s and _clipped((max(s[0], start), s[1]), 0, end) for s in (read, written))
-    return Window(lead, group, start, end, read, written, use.is_overwritten, layout)
+    is_overwritten = use.is_overwritten and written == (start, end)
+    return Window(lead, group, start, end, read, written, is_overwritten, layout)
 
 
 def widened(window: Window, nbytes: int) -> Window:

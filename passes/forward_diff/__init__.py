@@ -35,8 +35,8 @@ class ForwardDiffPass(KernelPass):
 
     The directions share the kernel's own values and each partial derivative. The host function
     takes a tangent of each name in `wrt` and returns one of each in `of`. That of a parameter
-    which is passed by value is passed by value too, unless its name is in `loaded`. With `primal` the
-    kernel's own writes land in the caller's arrays.
+    which is passed by value is passed by value too, unless its name is in `loaded`. With `primal`
+    the kernel's own writes land in the caller's arrays.
 
     After `reverse-diff` the outputs are the gradients, so the result is a product with the Hessian.
     """
