@@ -1,4 +1,4 @@
-"""adlir turns unmodified CUDA C++ kernels into gradient kernels.
+"""adlir turns unmodified CUDA C++ kernels and host functions into their derivatives.
 
 The names below are the whole public API; the submodules may change.
 """
@@ -6,7 +6,7 @@ The names below are the whole public API; the submodules may change.
 from adlir.checking import check
 from adlir.errors import AdlirError
 from adlir.frontend.includes import get_include
-from adlir.gradient import vjp
+from adlir.gradient import grad, value_and_grad, vjp
 from adlir.module import compile, load
 from adlir.products import hvp, jvp
 from adlir.sparse.matrices import hessian, jacobian, sparsity
@@ -18,12 +18,14 @@ __all__ = [
     "check",
     "compile",
     "get_include",
+    "grad",
     "hessian",
     "hvp",
     "jacobian",
     "jvp",
     "load",
     "sparsity",
+    "value_and_grad",
     "vjp",
 ]
 __version__ = "0.1.0"

@@ -131,12 +131,15 @@ class Adjoints:
             given = self.call.arrays.get(slot.name)
             like = f"'{slot.name}' is" if shape == (given.shape if given else ()) else "must be"
             raise self.signature.error(f"{what} is {found}, and {like} {wanted}")
+        self.require_device(what, slot, array)
+        return array
+
+    def require_device(self, what: str, slot: Slot, array: Array) -> None:
         if array.device != self.runner.device:
             where = (
                 f"{place_name(array.device)}, and a call with no arrays runs on {place_name(CPU)}"
             )
             raise self.signature.error(f"{what} is on {where}")
-        return array
 
     def _require_apart(
         self, what: str, array: Array, others: Mapping[str, Array], hint: str

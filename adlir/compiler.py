@@ -17,6 +17,7 @@ from xdsl.passes import ModulePass
 
 from adlir.backends import native, ptx
 from adlir.dialects import host, mem
+from adlir.dialects.hosted import HOST, RETURN, is_region
 from adlir.dialects.simt import PARTIAL
 from adlir.errors import AdlirError, Place
 from adlir.frontend.llvm.kernel import import_kernel
@@ -25,7 +26,7 @@ from adlir.frontend.source import Source
 from adlir.job import NO_CODE, Job
 from adlir.passes.analysis.activity import Request
 from adlir.passes.analysis.memory import Memory
-from adlir.passes.emit.cpu import LowerSimtPass
+from adlir.passes.emit.lower_simt import LowerSimtPass
 from adlir.passes.emit.nvvm import EmitNvvmPass
 from adlir.passes.registry import PASSES
 from adlir.passes.support import launch as ir
@@ -108,6 +109,7 @@ def describe(module: ModuleOp) -> dict[str, Any]:
         "slots": slots,
         "place": place_of(kernel),
         "written": names,
+        "hosted": from_attribute(kernel.attributes.get(HOST)),
         "single": any(f32 in op.result_types for op in walk(kernel)),
         "vectors": any("align" in op.properties for op in walk(kernel)),
     }
@@ -117,9 +119,11 @@ def default_names(module: ModuleOp) -> list[list[str]]:
     """What `wrt` and `of` are when they are left out."""
     _run(module := module.clone(), [PASSES["scalarize"]()])
     request = Request.resolve(ir.launches(module)[0], None, None)
-    return [
-        list(dict.fromkeys(slot.gradient for slot in slots)) for slots in (request.wrt, request.of)
-    ]
+    wrt, of = (
+        [name for name in dict.fromkeys(slot.gradient for slot in slots) if not is_region(name)]
+        for slots in (request.wrt, request.of)
+    )
+    return [[name for name in wrt if name != RETURN], of]
 
 
 def _run(module: ModuleOp, passes: Sequence[ModulePass]) -> None:

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 from adlir import options, report
 from adlir.adjoints import Adjoints
-from adlir.dialects.signature import INTO, SEED
+from adlir.dialects.hosted import RETURN
+from adlir.dialects.signature import INTO, SEED, is_real
 from adlir.errors import AdlirError
+from adlir.hosted.derivatives import Grad, HostGradient, ValueAndGrad
+from adlir.hosted.function import Function
 from adlir.job import DEFAULT_GPU, NO_CODE, Derivative, Job
 from adlir.module import Extents, Kernel
 from adlir.nesting import Nested
@@ -22,6 +25,8 @@ from adlir.runtime.routine import Work, perform
 from adlir.runtime.runner import Runner
 from adlir.runtime.shortcuts import Shortcuts
 from adlir.runtime.tables import TableSignature
+from adlir.tape.budget import Budget
+from adlir.tape.progress import Report
 from adlir.tuning import Choice, Tuner
 from adlir.variants import quoting
 
@@ -203,6 +208,7 @@ class Gradient:
         return job, adjoints.work
 
 
+@overload
 def vjp(
     f: Kernel,
     wrt: Names = None,
@@ -211,14 +217,39 @@ def vjp(
     disable: Names = None,
     deterministic: bool = False,
     tune: bool = False,
-) -> Gradient:
-    """The gradient of a kernel, in reverse mode.
+) -> Gradient: ...
+@overload
+def vjp(
+    f: Function,
+    wrt: Names = None,
+    of: Names = None,
+    *,
+    disable: Names = None,
+    deterministic: bool = False,
+    memory: Budget | None = None,
+    progress: bool | Report = False,
+) -> HostGradient: ...
+def vjp(
+    f: Kernel | Function,
+    wrt: Names = None,
+    of: Names = None,
+    *,
+    disable: Names = None,
+    deterministic: bool = False,
+    tune: bool = False,
+    memory: Budget | None = None,
+    progress: bool | Report = False,
+) -> Gradient | HostGradient:
+    """The gradient of a kernel or a host function, in reverse mode.
 
     `wrt` defaults to every floating-point input that the kernel reads, and `of` to every
     floating-point buffer that it writes. `disable` leaves optimising passes out, and defaults to
     the comma-separated names in ADLIR_DISABLE. With `deterministic`, a call gives the same bits
     on every run. With `tune`, the first call on a GPU times some candidates,
     and keeps the fastest. Code is generated at the first call.
+
+    For a host function, `of` also defaults to "return", and `memory` bounds what a call keeps for
+    its reverse sweep. `progress` shows a bar, or is called with the steps done and their total.
     """
     chosen = options.choose(f, wrt, of)
     disabled, deterministic = (
@@ -228,4 +259,48 @@ def vjp(
     if (tune := options.flag("tune", tune)) and deterministic:
         cause = "tune and deterministic exclude each other: timings would decide how sums round"
         raise AdlirError(cause, hint="tune once, and pass what explain shows as disable")
-    return Gradient(f, chosen, Derivative(*chosen.slots, disabled, deterministic), tune)
+    derivative = Derivative(*chosen.slots, disabled, deterministic)
+    if isinstance(f, Function):
+        options.require_unset(f, tune=tune)
+        return HostGradient(f, derivative, options.settings(memory, progress))
+    options.require_unset(f, memory=memory, progress=progress)
+    return Gradient(f, chosen, derivative, tune)
+
+
+def _of_return(f: Function, wrt: Names, disable: Names, deterministic: bool) -> Derivative:
+    if isinstance(f, Kernel | Function) and not (
+        isinstance(f, Function) and is_real(f._signature.returned or "")
+    ):
+        cause = f"'{f._entry.name}' returns no floating-point number"
+        raise AdlirError(cause, f._entry.place, "use vjp, and give seeds for the arrays it writes")
+    names = options.choose(f, wrt, RETURN).slots
+    return Derivative(
+        *names, options.disabled(disable), options.flag("deterministic", deterministic)
+    )
+
+
+def grad(
+    f: Function,
+    wrt: Names = None,
+    *,
+    disable: Names = None,
+    deterministic: bool = False,
+    memory: Budget | None = None,
+    progress: bool | Report = False,
+) -> Grad:
+    """The gradient of the number that a host function returns, with the options of `vjp`."""
+    return Grad(f, _of_return(f, wrt, disable, deterministic), options.settings(memory, progress))
+
+
+def value_and_grad(
+    f: Function,
+    wrt: Names = None,
+    *,
+    disable: Names = None,
+    deterministic: bool = False,
+    memory: Budget | None = None,
+    progress: bool | Report = False,
+) -> ValueAndGrad:
+    """Like `grad`, but a call gives that number too, as a Python float. It runs `f` only once."""
+    derivative = _of_return(f, wrt, disable, deterministic)._replace(primal=True)
+    return ValueAndGrad(f, derivative, options.settings(memory, progress))

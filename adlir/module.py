@@ -8,6 +8,7 @@ from typing import Any
 
 from adlir.errors import AdlirError, Place
 from adlir.frontend.source import Source
+from adlir.hosted.function import Function
 from adlir.job import Job
 from adlir.runtime.arguments import Spread
 from adlir.runtime.routine import Work, perform
@@ -70,7 +71,10 @@ class Kernel:
 
 
 class Module:
-    """A source file. `module["name"]` gives a kernel; also `"name<double>"` and `"space::name"`."""
+    """A source file. `module["name"]` gives a kernel or a host function.
+
+    A name may also be `"name<double>"` or `"space::name"`.
+    """
 
     __iter__ = None
 
@@ -79,19 +83,27 @@ class Module:
             raise AdlirError(f'device must be "cpu" or "cuda", not {device!r}')
         check_source(source)
         self._source = source
-        self._kernels: dict[str, Kernel] = {}
+        self._device = device
+        self._functions: dict[str, Kernel | Function] = {}
         self._variables = Variables(Place(source.name))
         self._cells: dict[str, Cell] = {}
 
     def __repr__(self) -> str:
         return f"<adlir module {self._source.name}>"
 
-    def __getitem__(self, name: str) -> Kernel:
+    def __getitem__(self, name: str) -> Any:
         if not isinstance(name, str):
             raise AdlirError(f"a kernel's name must be a string, not {type(name).__name__}")
-        if name not in self._kernels:
-            self._kernels[name] = Kernel(Entry(self._source, name.strip(), self._variables))
-        return self._kernels[name]
+        if name not in self._functions:
+            entry = Entry(self._source, name.strip(), self._variables)
+            with quoting(self._source):
+                found = (
+                    Function(entry, self._variables, self._device)
+                    if entry.hosted
+                    else Kernel(entry)
+                )
+            self._functions.setdefault(name, found)
+        return self._functions[name]
 
     def set_global(self, name: str, value: Any) -> None:
         """Copies an array, a number or a struct into a `__constant__` or `__device__` variable.
@@ -118,8 +130,9 @@ def load(
     """Reads a CUDA C++ file, or an MLIR file if its name ends in `.mlir`.
 
     `options` are nvcc's, such as `-D`, `-I`, `-std` and `--use_fast_math`. Headers and host code
-    that a kernel does not need may be absent or broken. `device` is for host functions: a kernel
-    runs where its arrays are.
+    that a kernel does not need may be absent or broken. `device` is for host functions: with
+    "cuda" their kernels run on the current GPU, even if no argument is there. A kernel that is
+    called directly runs where its arrays are.
     """
     return Module(Source.from_file(path, options), device)
 

@@ -8,10 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from adlir.dialects.hosted import RETURN
 from adlir.errors import AdlirError, Place
+from adlir.hosted.function import Function, Settings
 from adlir.module import Kernel
 from adlir.parameters import Nests, by_default, find_nests, select, slot_names
 from adlir.pipeline import disabled_passes
+from adlir.tape.budget import as_budget
+from adlir.tape.progress import as_progress
 from adlir.variants import quoting
 
 Names = str | Iterable[str] | None
@@ -44,11 +48,14 @@ class Chosen(NamedTuple):
         return slot_names(self.wrt, self.inputs), slot_names(self.of, self.outputs)
 
 
-def choose(f: Kernel, wrt: Names, of: Names) -> Chosen:
-    """Left out, they are all that the kernel reads and all that it writes."""
-    if not isinstance(f, Kernel):
-        raise AdlirError(f"expected a kernel, such as module['name'], not {type(f).__name__}")
-    entry, slots = f._entry, f._entry.signature.slots
+def choose(f: Kernel | Function, wrt: Names, of: Names) -> Chosen:
+    """Left out, they are all that the function reads and all that it writes."""
+    if not isinstance(f, Kernel | Function):
+        kinds = "a kernel or a host function, such as module['name']"
+        raise AdlirError(f"expected {kinds}, not {type(f).__name__}")
+    entry = f._entry
+    signature = f._signature if isinstance(f, Function) else entry.signature
+    slots = signature.slots
     with quoting(entry.source):
         defaults = entry.default_names() if wrt is None or of is None else [[], []]
         inputs = _names("wrt", by_default(slots, defaults[0], False) if wrt is None else wrt)
@@ -59,8 +66,10 @@ def choose(f: Kernel, wrt: Names, of: Names) -> Chosen:
             find_nests(slots, inputs, entry.place),
             find_nests(slots, outputs, entry.place, entry.signature.written),
         )
-        select(slots, chosen.slots[0], entry.place)
-        select(slots, chosen.slots[1], entry.place, are_outputs=True)
+        select(slots, chosen.slots[0], entry.place, False, signature.noun)
+        select(slots, chosen.slots[1], entry.place, True, signature.noun)
+        if RETURN in inputs:
+            raise AdlirError(f"'{RETURN}' is an output, so it cannot be in wrt", entry.place)
         if not inputs or not outputs:
             empty = "of" if inputs else "wrt"
             names = [slot.gradient for slot in slots if slot.is_optional and slot.is_differentiable]
@@ -70,13 +79,28 @@ def choose(f: Kernel, wrt: Names, of: Names) -> Chosen:
         return chosen
 
 
-def inputs_and_outputs(f: Kernel, wrt: Names, of: Names) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def inputs_and_outputs(
+    f: Kernel | Function, wrt: Names, of: Names
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """Those of a matrix, whose rows and columns each name must give in one run."""
     chosen = choose(f, wrt, of)
     for name in chosen.inputs | chosen.outputs:
         cause = f"'{name}' points to pointers, and so has no sparse derivative"
         raise AdlirError(cause, f._entry.place, "use vjp or jvp")
     return chosen.wrt, chosen.of
+
+
+def settings(memory: Any, progress: Any) -> Settings:
+    return Settings(as_budget(memory), as_progress(progress))
+
+
+def require_unset(f: Kernel | Function, **given: Any) -> None:
+    """For the options that only the other kind of function takes."""
+    kinds = ("kernels", "host functions")
+    own, other = kinds if isinstance(f, Kernel) else kinds[::-1]
+    for name, value in given.items():
+        if value is not None and value is not False:
+            raise AdlirError(f"{name} is for {other}, and not for {own}", f._entry.place)
 
 
 def disabled(disable: Names) -> tuple[str, ...]:

@@ -60,7 +60,11 @@ def slot_names(names: Sequence[str], nests: Nests) -> tuple[str, ...]:
 
 
 def select(
-    slots: Sequence[Slot], names: Sequence[str], place: Place | None, are_outputs: bool = False
+    slots: Sequence[Slot],
+    names: Sequence[str],
+    place: Place | None,
+    are_outputs: bool = False,
+    noun: str = "kernel",
 ) -> list[Slot]:
     """The floating-point slots that these names stand for."""
     found = []
@@ -71,16 +75,17 @@ def select(
             known = ", ".join(dict.fromkeys(reals))
             hint = f"those that have a gradient are: {known}" if known else ""
             if name == "return":
-                raise AdlirError("a kernel has no 'return' value", place, hint)
+                subject = "a kernel" if noun == "kernel" else f"this {noun}"
+                raise AdlirError(f"{subject} has no 'return' value", place, hint)
             if any(slot.parameter == name for slot in slots):
                 raise AdlirError(f"'{name}' holds only pointers: name one of them", place, hint)
             if inner := [slot for slot in slots if _has_reals_in(slot, name)]:
                 wholes = ", ".join(dict.fromkeys(f"'{_public(s.gradient)}'" for s in inner))
                 raise AdlirError(f"'{name}' has no gradient of its own: name {wholes}", place)
             more = ", and uses no such variable" if any(s.is_variable for s in slots) else ""
-            raise AdlirError(f"the kernel has no parameter '{name}'{more}", place, hint)
+            raise AdlirError(f"the {noun} has no parameter '{name}'{more}", place, hint)
         if not any(slot.is_differentiable for slot in named):
-            hint = "the kernel does not use it as floats" if ANY in named[0].also else ""
+            hint = f"the {noun} does not use it as floats" if ANY in named[0].also else ""
             cause = f"'{name}' holds no floating-point numbers, so it has no gradient"
             raise AdlirError(cause, place, hint)
         if are_outputs and not named[0].pointee:

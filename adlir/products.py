@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
 from adlir import options, report
 from adlir.adjoints import Adjoints
 from adlir.errors import AdlirError
+from adlir.hosted.derivatives import HostCurvature, HostPushforward
+from adlir.hosted.function import Function, Settings
 from adlir.job import DEFAULT_GPU, NO_CODE, Derivative, Mode
 from adlir.module import Extents, Kernel
 from adlir.nesting import Nested
@@ -23,6 +25,8 @@ from adlir.runtime.runner import Runner
 from adlir.runtime.tables import TableSignature
 from adlir.sweeps import Launch, Parts, Sweeps
 from adlir.tangents import Tangents, rows
+from adlir.tape.budget import Budget
+from adlir.tape.progress import Report
 from adlir.variants import quoting
 
 Arrays = Mapping[str, Any]
@@ -229,6 +233,14 @@ def _count(directions: Any) -> int | None:
     return directions and int(directions)
 
 
+def _on_host(
+    f: Function, chosen: Chosen, disable: Names, mode: Mode, directions: Any
+) -> Derivative:
+    options.require_unset(f, directions=directions)
+    return Derivative(*chosen.slots, options.disabled(disable), mode=mode)
+
+
+@overload
 def jvp(
     f: Kernel,
     wrt: Names = None,
@@ -236,15 +248,31 @@ def jvp(
     *,
     directions: int | None = None,
     disable: Names = None,
-) -> Pushforward:
-    """The derivative of a kernel along given tangents, in forward mode.
+) -> Pushforward: ...
+@overload
+def jvp(
+    f: Function, wrt: Names = None, of: Names = None, *, disable: Names = None
+) -> HostPushforward: ...
+def jvp(
+    f: Kernel | Function,
+    wrt: Names = None,
+    of: Names = None,
+    *,
+    directions: int | None = None,
+    disable: Names = None,
+) -> Pushforward | HostPushforward:
+    """The derivative of a kernel or a host function along given tangents, in forward mode.
 
-    `wrt`, `of` and `disable` are as in `vjp`. With `directions`, each tangent and each result has
-    one more axis of that length, in front, and a launch computes several at once.
+    `wrt`, `of` and `disable` are as in `vjp`. With `directions`, each tangent and each result of a
+    kernel has one more axis of that length, in front, and a launch computes several at once.
     """
-    return Pushforward(f, options.choose(f, wrt, of), disable, "jvp", _count(directions))
+    chosen = options.choose(f, wrt, of)
+    if isinstance(f, Function):
+        return HostPushforward(f, _on_host(f, chosen, disable, "jvp", directions), Settings())
+    return Pushforward(f, chosen, disable, "jvp", _count(directions))
 
 
+@overload
 def hvp(
     f: Kernel,
     wrt: Names = None,
@@ -252,6 +280,34 @@ def hvp(
     *,
     directions: int | None = None,
     disable: Names = None,
-) -> Curvature:
-    """The derivative of a kernel's gradient along given tangents, with the options of `jvp`."""
-    return Curvature(f, options.choose(f, wrt, of), disable, "hvp", _count(directions))
+) -> Curvature: ...
+@overload
+def hvp(
+    f: Function,
+    wrt: Names = None,
+    of: Names = None,
+    *,
+    disable: Names = None,
+    memory: Budget | None = None,
+    progress: bool | Report = False,
+) -> HostCurvature: ...
+def hvp(
+    f: Kernel | Function,
+    wrt: Names = None,
+    of: Names = None,
+    *,
+    directions: int | None = None,
+    disable: Names = None,
+    memory: Budget | None = None,
+    progress: bool | Report = False,
+) -> Curvature | HostCurvature:
+    """The derivative of a gradient along given tangents, with the options of `jvp`.
+
+    For a host function, `memory` and `progress` are as in `vjp`.
+    """
+    chosen = options.choose(f, wrt, of)
+    if isinstance(f, Function):
+        derivative = _on_host(f, chosen, disable, "hvp", directions)
+        return HostCurvature(f, derivative, options.settings(memory, progress))
+    options.require_unset(f, memory=memory, progress=progress)
+    return Curvature(f, chosen, disable, "hvp", _count(directions))

@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from adlir import cache
+from adlir.dialects.hosted import Hosted
 from adlir.dialects.signature import GEOMETRY, Slot, is_real
 from adlir.errors import AdlirError, Place
 from adlir.frontend.clang import compile_cuda
@@ -121,6 +122,8 @@ class Entry:
         self.uses_vectors: bool = self._record["vectors"]
         self.size: dict[str, int] = self._record["size"]
         """Its floating-point operations, and its bytes of shared and of local memory."""
+        hosted = self._record["hosted"]
+        self.hosted: Hosted | None = hosted and Hosted.from_data(hosted)
         slots = [Slot.from_data(data) for data in self._record["slots"]]
         cells = {data["name"]: variables.cell(data) for data in self._record["variables"]}
         kind = TableSignature if any(slot.members for slot in slots) else Signature

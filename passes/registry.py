@@ -9,7 +9,7 @@ from adlir.passes.coarsen import CoarsenPass
 from adlir.passes.converge import ConvergePass
 from adlir.passes.detect_sparsity import DetectSparsityPass
 from adlir.passes.drop_diagnostics import DropDiagnosticsPass
-from adlir.passes.emit.cpu import LowerSimtPass
+from adlir.passes.emit.lower_simt import LowerSimtPass
 from adlir.passes.emit.nvvm import EmitNvvmPass
 from adlir.passes.find_footprints import FindFootprintsPass
 from adlir.passes.fix_order import FixOrderPass

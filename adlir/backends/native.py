@@ -38,6 +38,11 @@ def compile_runtime() -> bytes:
     return compile_c(sorted(RUNTIME.glob("*.c")))
 
 
+def compile_host_runtime() -> bytes:
+    """The arena's allocator and its copies. They need the other runtime."""
+    return compile_c(sorted(RUNTIME.with_name("host_runtime").glob("*.c")))
+
+
 def compile_c(sources: Iterable[Path]) -> bytes:
     """Files of our own. They include no C library, and declare what they call of it."""
     machine, context = host_machine(), llvm.create_context()

@@ -76,6 +76,8 @@ class Spread:
 
 
 class Signature:
+    noun = "kernel"
+
     def __init__(
         self,
         slots: Sequence[Slot],
@@ -117,7 +119,8 @@ class Signature:
         """The names that are bound to one array, where that matters to a derivative."""
         same, overlap = call.aliases(changing)
         for group in overlap:
-            cause = f"{' and '.join(map(repr, group))} overlap in part, and the kernel writes there"
+            names = " and ".join(map(repr, group))
+            cause = f"{names} overlap in part, and the {self.noun} writes there"
             raise self.error(cause, "pass the very same array, or separate ones")
         for group in same:
             if len({call.arrays[name].dtype for name in group}) > 1:
@@ -251,7 +254,7 @@ class Signature:
         reals = {kind for _, kind in found if kind.kind not in "iub" or dtypes.is_bfloat16(kind)}
         is_repeated = ANY in slot.also or not array.dtype.names
         if not (reals == {kind for _, kind in wanted} if is_repeated else found >= wanted):
-            cause = f"{what} holds {dtypes.name_of(array.dtype)}, and the kernel uses it as"
+            cause = f"{what} holds {dtypes.name_of(array.dtype)}, and the {self.noun} uses it as"
             raise self.error(
                 f"{cause} {dtypes.describe(layout)}", "for a derivative, pass a view of that type"
             )

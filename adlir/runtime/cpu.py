@@ -6,7 +6,7 @@ import base64
 import ctypes
 import os
 import threading
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from math import prod
 from typing import Any
@@ -48,11 +48,9 @@ class _Launch(ctypes.Structure):
 
 
 @cache
-def _runtime() -> bytes:
-    def build() -> str:
-        return base64.b64encode(native.compile_runtime()).decode()
-
-    return base64.b64decode(disk.remembered(["runtime", host_processor()], build))
+def runtime_object(build: Callable[[], bytes] = native.compile_runtime) -> bytes:
+    key = [build.__name__, host_processor()]
+    return base64.b64decode(disk.remembered(key, lambda: base64.b64encode(build()).decode()))
 
 
 def _cores() -> int:
@@ -63,7 +61,10 @@ def _is_checking() -> bool:
     return os.environ.get("ADLIR_CHECK", "0") not in ("", "0")
 
 
-def _add(target: int, source: int, nbytes: int, layout: Layout) -> None:
+def add_reals(target: int, source: int, nbytes: int, layout: Layout) -> None:
+    """Adds the floating-point fields of one buffer to those of another."""
+    if not nbytes:
+        return
     buffers = [memoryview((ctypes.c_char * nbytes).from_address(at)) for at in (target, source)]
     for offset, scalar in layout.scalars():
         if not is_real(scalar):
@@ -115,7 +116,7 @@ class CpuRunner(Runner):
         return step
 
     def add(self, target: int, source: int, nbytes: int, layout: Layout) -> list[Step]:
-        return [lambda words, _: _add(words[target], words[source], nbytes, layout)]
+        return [lambda words, _: add_reals(words[target], words[source], nbytes, layout)]
 
     def read(self, address: int, stream: int) -> int:
         return ctypes.c_int64.from_address(address).value
@@ -126,7 +127,7 @@ class CpuRunner(Runner):
     def _run(self, program: Program, launch: KernelLaunch, values: list[int]) -> None:
         if CPU not in program.loaded:
             program.loaded.setdefault(
-                CPU, native.Library(_runtime(), base64.b64decode(program.data["code"]))
+                CPU, native.Library(runtime_object(), base64.b64decode(program.data["code"]))
             )
         library, kernel = program.loaded[CPU], program.data["kernels"][launch.kernel]
         arguments = (ctypes.c_uint64 * len(values))(*values)

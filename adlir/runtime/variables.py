@@ -64,13 +64,16 @@ class Cell:
                 self._move(self._copies[device], self._copies[self._current[0]])
                 self._current.append(device)
             if is_written:
-                self._current = [device]
+                self._current, self._members = [device], None
             return self._copies[device]._replace(library=library)
 
     def members(self, slots: Sequence[Slot]) -> list[Any]:
         """The value of each slot, for a variable that is passed by value."""
         with self._lock:
             if self._members is None:
+                if CPU not in self._current:  # host code has written it on a GPU
+                    self._move(self._copies[CPU], self._copies[self._current[0]])
+                    self._current.append(CPU)
                 data = self._bytes.tobytes()
                 self._members = [self._member(slot, data, 0) for slot in slots]
             return self._members

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
-from xdsl.context import Context
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import ModuleOp, f32
+from xdsl.dialects.builtin import f32
 from xdsl.ir import Operation, SSAValue
-from xdsl.passes import ModulePass
 
 from adlir.dialects import mem, simt
 from adlir.passes.analysis.memory import declared_size, space_of
 from adlir.passes.emit import functions, printing
-from adlir.passes.emit.llvm import Emitter, Unit, llvm_type, padded, replace_by_code, symbol
+from adlir.passes.emit.llvm import Emitter, Unit, llvm_type, padded, symbol
 from adlir.passes.rules.shuffle_rule import source_lane
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.launch import Launch, is_shared
@@ -25,7 +21,6 @@ from adlir.passes.support.values import (
     ID_OPS,
     accessed_type,
     bits,
-    deep_recursion,
     is_pointer,
     is_speculatable,
     number,
@@ -49,24 +44,10 @@ _OURS |= {"rsqrt", "rcbrt", "powi", "fdivide", "cyl_bessel_i0", "cyl_bessel_i1"}
 """Functions that C's library lacks. The runtime has them in double precision."""
 
 
-@dataclass(frozen=True)
-class LowerSimtPass(ModulePass):
-    """Replace the kernels by a `host.code` that holds them as LLVM IR for the CPU.
-
-    A kernel whose threads wait for each other becomes a coroutine. Every access is checked against
-    its buffer's bounds. With `check`, accesses are also reported to the race detector.
-    """
-
-    name = "lower-simt"
-
-    check: bool = False
-
-    def apply(self, ctx: Context, op: ModuleOp) -> None:
-        with deep_recursion():
-            replace_by_code(op, "cpu", partial(CpuEmitter, check=self.check))
-
-
 class CpuEmitter(Emitter):
+    TOLERATES_DIVISION: ClassVar[bool] = True
+    """Whether one by zero gives some number, as on a GPU."""
+
     def __init__(self, launch: Launch, unit: Unit, check: bool) -> None:
         self.sites: list[list[Any]] = []
         """The place of each operation that can fail, and what to call it in a message."""
@@ -96,7 +77,7 @@ class CpuEmitter(Emitter):
                 self.static_shared += padded(number(op, "size"))
             elif type(op) is simt.ShuffleOp:
                 op.operands[2] = source_lane(b, text(op, "mode"), b.lane(), *op.operands[2:])
-            elif type(op) in DIVISIONS and not is_speculatable(op):
+            elif type(op) in DIVISIONS and not is_speculatable(op) and self.TOLERATES_DIVISION:
                 op.operands[1] = _safe_divisor(b, op)
 
     def emit(self) -> dict[str, Any]:

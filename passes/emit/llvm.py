@@ -39,8 +39,6 @@ from adlir.passes.support.values import (
     walk,
 )
 
-LOCAL_LIMIT = 512 * 1024
-
 _SHIFTS = (arith.ShLIOp, arith.ShRUIOp, arith.ShRSIOp)
 _BINARY = {
     **{"addi": "add", "subi": "sub", "muli": "mul", "andi": "and", "ori": "or", "xori": "xor"},
@@ -101,6 +99,7 @@ class Unit:
 class Emitter(ABC):
     GLOBAL_SPACE: ClassVar[str] = ""
     """Only a GPU has one."""
+    LOCAL_LIMIT: ClassVar[int] = 512 * 1024
 
     def __init__(self, launch: Launch, unit: Unit) -> None:
         self.launch = launch
@@ -125,9 +124,10 @@ class Emitter(ABC):
         ):
             raise refusal(tape, "the gradient's tape has no memory yet", "run lower-tape first")
         local = [op for op in ops if type(op) is mem.AllocaOp and text(op, "space") == "local"]
-        if sum(number(op, "size") for op in local) > LOCAL_LIMIT:
+        if sum(number(op, "size") for op in local) > self.LOCAL_LIMIT:
             largest = max(local, key=lambda op: number(op, "size"))
-            raise refusal(largest, f"a thread needs more than {LOCAL_LIMIT} bytes of local memory")
+            cause = f"a thread needs more than {self.LOCAL_LIMIT} bytes of local memory"
+            raise refusal(largest, cause)
         for op in ops:
             b = Builder.before(op)
             if type(op) is ad.UnlessZeroOp:
@@ -238,11 +238,13 @@ class Emitter(ABC):
         if arguments:
             self.names.update(zip(block.args, arguments, strict=True))
         for op in body_ops(block):
-            results = self.structured(op) if op.regions else [self.simple(op)]
             self.names.update(
-                (r, name) for r, name in zip(op.results, results, strict=False) if name
+                (r, name) for r, name in zip(op.results, self.results(op), strict=False) if name
             )
         return [self.names[value] for value in terminator(block).operands]
+
+    def results(self, op: Operation) -> Sequence[str | None]:
+        return self.structured(op) if op.regions else [self.simple(op)]
 
     def structured(self, op: Operation) -> Sequence[str]:
         kinds = [llvm_type(kind) for kind in op.result_types]

@@ -1,0 +1,172 @@
+"""A host function, and the way of any call of it to its device."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+from adlir.errors import AdlirError
+from adlir.hosted.arena import arena_for
+from adlir.hosted.execution import Code, Execution
+from adlir.hosted.request import Request
+from adlir.hosted.session import Session
+from adlir.hosted.signature import HostSignature
+from adlir.job import Derivative
+from adlir.launches.launcher import Launcher
+from adlir.machine.machine import Machine
+from adlir.runtime.arrays import CPU, CUPY, NUMPY, cupy, place_name
+from adlir.runtime.devices import runner_for
+from adlir.runtime.program import Plan, Program
+from adlir.runtime.routine import on_device
+from adlir.runtime.runner import KernelFault, Runner
+from adlir.runtime.variables import Variables
+from adlir.tape.budget import Budget, Stats
+from adlir.tape.progress import Progress, Report
+from adlir.tape.stack import Stack
+from adlir.tape.store import Store
+from adlir.variants import Entry, quoting
+
+
+class Settings(NamedTuple):
+    """What a call's result does not depend on."""
+
+    memory: Budget | None = None
+    progress: bool | Report = False
+    check: bool = False
+    """Whether kernels on the CPU run in the checking mode."""
+
+
+class Outcome(NamedTuple):
+    value: Any
+    results: dict[str, Any]
+    stats: Stats
+
+
+class Function:
+    """A host function. Call it with its arguments: arrays for pointers, and numbers."""
+
+    def __init__(self, entry: Entry, variables: Variables, device: str | None) -> None:
+        assert entry.hosted is not None
+        self._entry, self._hosted, self._device = entry, entry.hosted, device
+        self._signature = HostSignature(entry.signature)
+        self._cells = [variables.cell(variable.to_data()) for variable in self._hosted.variables]
+        self._cpu = runner_for(NUMPY, CPU, entry.place)
+        self._kernels: list[Entry] | None = None
+        self._launchers: dict[Hashable, list[Launcher]] = {}
+        if table := next((slot for slot in entry.signature.slots if slot.members), None):
+            cause = f"'{table.name}' points to pointers, which a host function cannot take"
+            raise AdlirError(cause, entry.place, "call it from a function that takes the arrays")
+
+    def __repr__(self) -> str:
+        entry, names = self._entry, ", ".join(self._signature.names)
+        return f"<adlir host function {entry.name}({names}) at {entry.place}>"
+
+    def __call__(self, *args: Any) -> Any:
+        """Gives the number that it returns, or None. Device work goes on the current stream."""
+        return self._run(args, None, None, None, Settings()).value
+
+    def _request(self, args: tuple[Any, ...], derivative: Derivative | None) -> Request:
+        return Request(self._signature, self._hosted, self._cpu, args, derivative)
+
+    def _run(
+        self,
+        args: tuple[Any, ...],
+        derivative: Derivative | None,
+        seeds: Any,
+        tangents: Any,
+        settings: Settings,
+    ) -> Outcome:
+        with quoting(self._entry.source):
+            request = self._request(args, derivative)
+            if request.mode in ("vjp", "hvp"):
+                request.take_seeds(seeds)
+            if request.mode in ("jvp", "hvp"):
+                request.take_tangents(tangents)
+            self._require_fit(request)
+            try:
+                return self._perform(request, *self._compiled(request), settings)
+            except MemoryError:
+                raise AdlirError("out of memory", self._entry.place) from None
+
+    def _require_fit(self, request: Request) -> None:
+        error, arrays = self._signature.error, request.call.arrays
+        on_gpu = {array.device: name for name, array in arrays.items() if array.device != CPU}
+        places = [f"'{name}' is on {place_name(device)}" for device, name in on_gpu.items()]
+        if len(places) > 1:
+            raise error(" and ".join(places[:2]), "a call runs on one GPU")
+        if places and self._device == "cpu":
+            raise error(f'{places[0]}, and the file was loaded with device="cpu"')
+        for name in arrays if request.mode == "forward" else ():
+            is_sure = name in self._signature.written or arrays[name].device != CPU
+            if is_sure and name in request.written and not arrays[name].is_writable:
+                raise error(f"'{name}' is read-only, and the function writes it")
+
+    def _compiled(self, request: Request) -> tuple[Program, Plan]:
+        work = request.work()
+        program = self._entry.program(request.job, work, self._cpu)
+        plan = self._cpu.plan(program, work.numbers(program))
+        assert plan is not None
+        if plan.fault:
+            cause, place = plan.fault
+            for name in (name for name in request.unreachable if f"'{name}'" in cause):
+                cause = f"host code accesses '{name}', which is on a GPU"
+                raise KernelFault(cause, place, "pass a NumPy array")
+            cause = cause.replace("this launch", "this call", 1)
+            raise KernelFault(cause, place, "check the sizes that are passed")
+        return program, plan
+
+    def _runner(self, request: Request, code: Code, check: bool) -> Runner | None:
+        """That of the device, if the call has any use for one."""
+        place = self._entry.place
+        for array in request.call.arrays.values():
+            if array.device != CPU:
+                return runner_for(array.library, array.device, place)
+        if not code.uses_device:
+            return None
+        if self._device != "cuda":
+            return runner_for(NUMPY, CPU, place, check)
+        runtime = cupy().cuda.runtime
+        try:
+            return runner_for(CUPY, runtime.getDevice(), place)
+        except runtime.CUDARuntimeError as problem:
+            raise AdlirError(
+                f'device="cuda" needs a GPU, and CUDA reports {problem}', place
+            ) from None
+
+    def _launchers_for(self, runner: Runner, derivative: Derivative | None) -> list[Launcher]:
+        if self._kernels is None:
+            self._kernels = [self._entry.launched(kernel) for kernel in self._hosted.kernels]
+        disabled = derivative.disabled if derivative else ()
+        is_fixed = bool(
+            derivative and (derivative.deterministic or runner.library.wants_determinism())
+        )
+        library = getattr(runner.library, "inner", runner.library)
+        key = (runner.device, runner.target, library, disabled, is_fixed)
+        if key not in self._launchers:
+            found = [Launcher(entry, runner, disabled, is_fixed) for entry in self._kernels]
+            self._launchers.setdefault(key, found)
+        return self._launchers[key]
+
+    def _perform(
+        self, request: Request, program: Program, plan: Plan, settings: Settings
+    ) -> Outcome:
+        code = Code.of(program)
+        device = self._runner(request, code, settings.check)
+        runner = device or self._cpu
+        with ExitStack() as held:
+            enter = held.enter_context
+            arena = enter(arena_for(request.mode))
+            enter(on_device(runner))
+            store, progress = (
+                enter(Store(settings.memory, runner)),
+                enter(Progress(settings.progress)),
+            )
+            execution = Execution(code, arena, lambda frame: Stack(store, frame, bool(device)))
+            session = Session(request, execution, runner)
+            if device:
+                launchers = self._launchers_for(device, request.derivative)
+                machine = enter(Machine(launchers, device, store, request.mode, progress))
+                session.connect(machine, launchers, self._cells)
+            session.run(program, plan)
+            return Outcome(session.value(), session.results(), store.stats)

@@ -1,0 +1,82 @@
+"""Checks a call against a host function's signature."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from adlir.adjoints import Adjoints
+from adlir.dialects.hosted import RETURN, is_region
+from adlir.dialects.signature import Slot
+from adlir.runtime import dtypes
+from adlir.runtime.arguments import Call, Signature, Spread
+from adlir.runtime.arrays import CPU, NUMPY, Array, as_array, place_name, to_numpy
+
+
+class HostSignature(Signature):
+    """Its arrays may be on the CPU and on one GPU. What it returns is in one more array."""
+
+    noun = "function"
+
+    def __init__(self, whole: Signature) -> None:
+        slots = [slot for slot in whole.slots if not is_region(slot.name)]
+        super().__init__(slots, whole.written, whole.place, whole.cells)
+        self.returned = next(
+            (s.pointee and s.pointee.only_scalar for s in slots if s.name == RETURN), None
+        )
+        """The type of the number that it returns."""
+        self.names = [name for name in self.declared if name != RETURN]
+
+    def call(self, args: tuple[Any, ...]) -> Call:
+        if len(args) != len(self.names):
+            count, names = len(self.names), ", ".join(self.names)
+            raise self.error(f"the function takes {count} arguments ({names}), and got {len(args)}")
+        if self.returned:
+            args = (*args, np.zeros((), dtypes.dtype_of(self.returned)))
+        return self.bind(1, 1, Spread(self.settle(self.split(args)), args), 0)
+
+    def settle(self, values: list[Any]) -> list[Any]:
+        for name, k in self._kept.items():
+            values[k] = self.cells[name].on(NUMPY, CPU, name in self.written)
+        return values
+
+    def array(
+        self, what: str, slot: Slot, value: Any, first: Array | None, align: int = 0
+    ) -> Array:
+        return super().array(what, slot, value, None, align)
+
+    def on_host(self, given: Any, is_seed: bool) -> Any:
+        """Seeds or tangents, with those of what is no array brought to the host."""
+        if not isinstance(given, Mapping):
+            return given
+        found = dict(given)
+        for name, value in given.items():
+            slots = self.parameters.get(name)
+            if slots and (name == RETURN or not slots[0].pointee or slots[0].whole):
+                found[name] = _as_numpy(value)
+        if is_seed and self.returned and found.get(RETURN) is not None:
+            what, kind = f"the seed of '{RETURN}'", dtypes.dtype_of(self.returned)
+            bits = self.number(Slot(RETURN, self.returned), found[RETURN], what)
+            found[RETURN] = np.array(bits % 256**kind.itemsize, f"u{kind.itemsize}").view(kind)
+        return found
+
+
+def _as_numpy(value: Any) -> Any:
+    if isinstance(value, np.ndarray | float | Mapping):
+        return value
+    try:
+        return to_numpy(as_array(value))
+    except TypeError:
+        return value
+
+
+class HostAdjoints(Adjoints):
+    def require_device(self, what: str, slot: Slot, array: Array) -> None:
+        like = self.call.arrays.get(slot.name)
+        if array.device != (device := like.device if like else CPU):
+            places = place_name(array.device), place_name(device)
+            raise self.signature.error(
+                f"{what} is on {places[0]}, and '{slot.name}' on {places[1]}"
+            )

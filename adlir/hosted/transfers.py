@@ -1,0 +1,72 @@
+"""Copies between the arena and the device, and their reverses."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from adlir.dialects.protocol import ADJOINTS, LIVE, PRIMAL, SECONDS, TAGS, TANGENTS
+from adlir.errors import AdlirError, Place
+from adlir.hosted import tags
+from adlir.hosted.arena import Arena
+from adlir.machine.machine import Machine, Reals
+
+
+class Transfers:
+    """Each takes the address in the arena first. Unless it `is_active`, it moves no derivative."""
+
+    def __init__(self, arena: Arena, machine: Machine) -> None:
+        self.arena, self.machine = arena, machine
+        self._brought: dict[int, Sequence[Reals]] = {}
+        """By ticket, the varied reals of the downloads that may be reversed."""
+
+    def _part(self, plane: int, address: int, nbytes: int) -> np.ndarray | None:
+        return self.arena.bytes_at(plane, address, nbytes) if plane in self.arena.planes else None
+
+    def upload(self, address: int, target: int, nbytes: int, where: Place, is_active: bool) -> int:
+        at = self.arena.bytes_at
+        if (reals := tags.find(at(TAGS, address, nbytes)) if is_active else ()) is None:
+            cause = "cannot differentiate a copy of only part of a floating-point number"
+            raise AdlirError(cause, where)
+        tangent = self._part(TANGENTS, address, nbytes) if reals else None
+        return self.machine.upload(target, at(PRIMAL, address, nbytes), reals, where, tangent)
+
+    def download(
+        self, address: int, source: int, nbytes: int, where: Place, is_active: bool
+    ) -> int:
+        at, tangent = self.arena.bytes_at, self._part(TANGENTS, address, nbytes)
+        if tangent is not None:
+            tangent[:] = 0
+        data, marks = at(PRIMAL, address, nbytes), at(TAGS, address, nbytes)
+        ticket = self.machine.download(
+            data, source, where, is_active, tangent if is_active else None
+        )
+        marks[:] = LIVE
+        if is_active and (reals := self.machine.reals_of(ticket)):
+            tags.mark(marks, reals)
+            if ADJOINTS in self.arena.planes:
+                self._brought[ticket] = reals
+        return ticket
+
+    def reverse_upload(self, address: int, nbytes: int, ticket: int) -> None:
+        if found := self.machine.reverse_upload(ticket):
+            kinds = tags.mark(np.zeros(nbytes, np.uint8), found[2])
+            first, second = (_only_reals(part, kinds) for part in found[:2])
+            assert first is not None
+            self.arena.add_adjoints(address, first, second, kinds)
+
+    def reverse_download(self, address: int, nbytes: int, ticket: int) -> None:
+        parts = [self._part(plane, address, nbytes) for plane in (ADJOINTS, SECONDS)]
+        present = [part for part in parts if part is not None]
+        if (reals := self._brought.pop(ticket, None)) and any(part.any() for part in present):
+            kinds = tags.mark(np.zeros(nbytes, np.uint8), reals)
+            first, second = (_only_reals(part, kinds) for part in parts)
+            assert first is not None
+            self.machine.reverse_download(ticket, first, reals, second)
+        for part in present:
+            part[:] = 0
+
+
+def _only_reals(data: np.ndarray | None, kinds: np.ndarray) -> np.ndarray | None:
+    return data if data is None or kinds.all() else data * (kinds != 0)
