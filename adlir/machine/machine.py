@@ -3,30 +3,33 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
 from adlir.dialects.signature import Layout
-from adlir.errors import Place
+from adlir.errors import AdlirError, Place
 from adlir.launches.launcher import Launcher
+from adlir.machine.activity import Activity
+from adlir.machine.addresses import FIRST_ADDRESS, AddressSpace
+from adlir.machine.history import History
+from adlir.machine.kinds import Reals, kind_of, kinds_of
+from adlir.machine.launches import NONE, Launch
+from adlir.machine.operations import Adoption, Copy, Download, Fill, Operation, Upload, Varied
+from adlir.machine.planes import Piece, Plane
+from adlir.machine.pool import ALIGNMENT, LINE, Block, Pool
+from adlir.machine.reversal import Reversal
+from adlir.machine.sums import Found, Sums
+from adlir.machine.transfers import transfers_for
 from adlir.runtime.arrays import Array
 from adlir.runtime.runner import Runner
+from adlir.tape.progress import Progress
+from adlir.tape.store import Store
 
-FIRST_ADDRESS = 2**56
-"""Device addresses lie between this and 2**62."""
+__all__ = ["FIRST_ADDRESS", "Machine", "Mode", "Reals"]
 
 Mode = Literal["forward", "vjp", "jvp", "hvp"]
-
-
-class Reals(NamedTuple):
-    """Floating-point numbers among some bytes."""
-
-    offset: int
-    length: int
-    """How many there are."""
-    stride: int
-    scalar: str
+_NO_TICKET = -1
 
 
 class Machine:
@@ -38,8 +41,24 @@ class Machine:
     """
 
     def __init__(
-        self, launchers: Sequence[Launcher], runner: Runner, store: Any, mode: Mode, progress: Any
-    ) -> None: ...
+        self,
+        launchers: Sequence[Launcher],
+        runner: Runner,
+        store: Store,
+        mode: Mode,
+        progress: Progress,
+    ) -> None:
+        self._launchers, self._runner, self._mode = launchers, runner, mode
+        self._planes = 2 if mode in ("jvp", "hvp") else 1
+        self._transfers = transfers_for(runner, store.stream)
+        self._pool = Pool(store, self._transfers, self._shortage)
+        self._space, self._activity = AddressSpace(launchers), Activity()
+        self._history = History(self._pool, self._planes, progress)
+        self._is_logged = mode in ("vjp", "hvp")
+        self._reversal = Reversal(self._history, Sums(launchers, self._pool, self._planes))
+        self._where, self._uploaded = runner.place, 0
+        self._brought: list[Reals] = []
+        self._held: list[Array] = []
 
     def __enter__(self) -> Machine:
         return self
@@ -47,7 +66,10 @@ class Machine:
     def __exit__(self, *problem: object) -> None:
         self.close()
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        """Lets go of the log and the caller's arrays now, though a traceback may hold the machine."""
+        self._history.close()
+        vars(self).clear()
 
     def adopt(
         self, array: Array, name: str, varied: Layout | None = None, tangent: Array | None = None
@@ -56,13 +78,32 @@ class Machine:
 
         `varied` is the layout of one that is in `wrt`. In "jvp" and "hvp" that has a `tangent`.
         """
-        raise NotImplementedError
+        start, end, *_ = self._space.allocate(array.nbytes, self._where, name, array)
+        if start == end:
+            return start
+        pieces = [self._in_place(array, start), []][: self._planes]
+        if self._mode == "forward" and array.is_mutable and not self._runner.finds_faults:
+            pieces[0][0][2][0].is_frozen = False
+        if varied:
+            self._activity.replace(start, end, [(start, end, kind_of(varied, start))], self._where)
+        if varied and tangent and self._planes > 1:
+            plane = Plane(self._pool)
+            self._add(plane, start, tangent, varied)
+            pieces[1] = plane.shared(start, end)
+        self._do(Adoption(self._where, (start, end), pieces))
+        return start
 
     def allocate(self, nbytes: int, where: Place) -> int:
-        raise NotImplementedError
+        start, end, *_ = self._space.allocate(nbytes, where)
+        if start < end:
+            self._do(Fill(where, start, end))
+        return start
 
     def release(self, address: int, where: Place) -> None:
-        raise NotImplementedError
+        start, end, *_ = self._space.release(address, where)
+        if start < end:
+            self._activity.replace(start, end, (), where)
+            self._do(Fill(where, start, end))
 
     def launch(
         self,
@@ -70,21 +111,47 @@ class Machine:
         geometry: tuple[int, ...],
         words: Sequence[int],
         where: Place,
-        varied: frozenset[int] = frozenset(),
+        varied: frozenset[int] = NONE,
         tangents: Mapping[int, int] | None = None,
     ) -> int:
         """`words` has one for each slot: an address, a signed integer or the bits of a real.
 
         `varied` has the slots of the active reals, and `tangents` the bits of their tangents.
         """
-        raise NotImplementedError
+        footprint, outputs = self._space.footprint(kernel, geometry, words, where), NONE
+        if self._mode != "forward":
+            launcher = self._launchers[kernel]
+            varied, outputs = self._activity.launch(launcher, footprint, varied, where)
+        op = Launch(where, (kernel, where), footprint, varied, tangents)
+        if self._is_logged:
+            op.expect_use(outputs)
+        return self._do(op)
 
     def copy(self, target: int, source: int, nbytes: int, where: Place) -> int:
         """From device to device."""
-        raise NotImplementedError
+        if not self._check(nbytes, where, target, source) or target == source:
+            return _NO_TICKET
+        if self._mode == "forward":
+            values = self._history.state[0]
+            if abs(target - source) < nbytes:
+                values.copy_to(staged := self._pool.scratch(nbytes), source, source + nbytes)
+                self._transfers.copy(self._target(target, nbytes), staged, nbytes)
+            else:
+                values.copy_to(self._target(target, nbytes), source, source + nbytes)
+            return _NO_TICKET
+        varied, far = self._activity.within(source, source + nbytes, where), target - source
+        moved = [(start + far, end + far, kind.moved(far)) for start, end, kind in varied]
+        self._activity.replace(target, target + nbytes, moved, where)
+        return self._do(Copy(where, target, source, nbytes, varied))
 
     def fill(self, target: int, byte: int, nbytes: int, where: Place) -> int:
-        raise NotImplementedError
+        if not self._check(nbytes, where, target):
+            return _NO_TICKET
+        if self._mode == "forward":
+            self._transfers.fill(self._target(target, nbytes), byte, nbytes)
+            return _NO_TICKET
+        self._activity.replace(target, target + nbytes, (), where)
+        return self._do(Fill(where, target, target + nbytes, byte))
 
     def upload(
         self,
@@ -95,7 +162,17 @@ class Machine:
         tangent: np.ndarray | None = None,
     ) -> int:
         """`reals` are the varied numbers in `data`."""
-        raise NotImplementedError
+        if not self._check(data.nbytes, where, target):
+            return _NO_TICKET
+        if self._mode == "forward":
+            self._transfers.upload(self._target(target, data.nbytes), data)
+            return _NO_TICKET
+        span, varied = (target, target + data.nbytes), kinds_of(reals, target)
+        self._activity.replace(*span, varied, where)
+        given = (data, tangent if varied else None)[: self._planes]
+        pieces = [self._uploaded_at(target, part) for part in given]
+        self._uploaded += data.nbytes + 2 * LINE
+        return self._do(Upload(where, span, pieces, varied))
 
     def download(
         self,
@@ -106,31 +183,52 @@ class Machine:
         tangent: np.ndarray | None = None,
     ) -> int:
         """Fills `data` and `tangent`. Unless it is `useful`, it will have no adjoint."""
-        raise NotImplementedError
+        self._brought = []
+        if not self._check(data.nbytes, where, source):
+            return _NO_TICKET
+        span = (source, source + data.nbytes)
+        varied = self._activity.within(*span, where) if useful else ()
+        self._brought = _reals(varied, source)
+        state = self._history.catch_up() if self._is_logged else self._history.state
+        for plane, part in zip(state, (data, tangent), strict=False):
+            if part is not None:
+                self._read(plane, source, part)
+        return self._do(Download(where, span, varied))
 
     def reals_of(self, ticket: int) -> list[Reals]:
         """The varied numbers that the latest download brought."""
-        raise NotImplementedError
+        return self._brought
 
     def finish(self) -> None:
         """Call it when the host function and its reverse have returned, in every mode."""
+        if self._is_logged:
+            self._reversal.back_to(0)
+        elif self._mode == "forward":
+            self._write_back()
 
     def seed(self, address: int, seed: Array, layout: Layout) -> None:
         """Adds to the adjoint of an adopted array's final contents. Any time before the reverse."""
-        raise NotImplementedError
+        if seed.nbytes:
+            self._add(self._history.adjoints[0], address, seed, layout)
 
-    def reverse(self, ticket: int) -> dict[int, tuple[float, float]]:
+    def reverse(self, ticket: int) -> Found:
         """For a launch, the adjoint of varied reals by slot, and its tangent. Others' are zero.
 
         Copies on the device and fills need not be reversed by the caller at all.
         """
-        raise NotImplementedError
+        return {} if ticket == _NO_TICKET else self._reversal.sums_of(ticket)
 
     def reverse_upload(
         self, ticket: int
     ) -> tuple[np.ndarray, np.ndarray | None, list[Reals]] | None:
         """What to add to the adjoint of the data and to its tangent, and where, unless it is zero."""
-        raise NotImplementedError
+        op, adjoints = self._reach(ticket), self._history.adjoints
+        if not isinstance(op, Upload) or not op.varied:
+            return None
+        if not any(plane.pieces.meets(op.start, op.end) for plane in adjoints):
+            return None
+        found = [self._read(p, op.start, np.empty(op.end - op.start, np.uint8)) for p in adjoints]
+        return found[0], found[1] if found[1:] else None, _reals(op.varied, op.start)
 
     def reverse_download(
         self,
@@ -140,12 +238,114 @@ class Machine:
         second: np.ndarray | None = None,
     ) -> None:
         """Takes the adjoint of the data and its tangent, which are zero outside `reals`."""
-        raise NotImplementedError
+        if not isinstance(op := self._reach(ticket), Download):
+            return
+        for plane, part in zip(self._history.adjoints, (adjoint, second), strict=False):
+            if part is not None and op.varied and part.any():
+                pieces = self._uploaded_at(op.start, part, is_frozen=False)
+                for start, end, kind in op.varied:
+                    plane.add(start, end, kind, pieces)
 
     def gradient(self, address: int) -> Any:
         """After `finish`: a new array like the adopted one; in "hvp", the product."""
-        raise NotImplementedError
+        return self._result(self._history.adjoints[-1], address)
 
     def tangent(self, address: int) -> Any:
         """After `finish`, in "jvp": a new array with the tangent of its final contents."""
-        raise NotImplementedError
+        return self._result(self._history.state[1], address)
+
+    def _do(self, op: Operation) -> int:
+        self._where = op.where
+        if self._is_logged:
+            return self._history.append(op)
+        self._pool.pinned.clear()
+        op.run(self._history.state)
+        return _NO_TICKET
+
+    def _check(self, nbytes: int, where: Place, *addresses: int) -> bool:
+        """Whether there is anything to do."""
+        self._where = where
+        self._pool.pinned.clear()
+        for address in addresses if nbytes else ():
+            self._space.find(address, nbytes, where)
+        return nbytes > 0
+
+    def _reach(self, ticket: int) -> Operation | None:
+        """Reverses all that came after an entry, if that is not itself reversed yet."""
+        if not 0 <= ticket < len(self._history.log):
+            return None
+        self._reversal.back_to(ticket + 1)
+        return self._history.log[ticket]
+
+    def _target(self, address: int, nbytes: int) -> int:
+        return self._history.state[0].writable(address, address + nbytes, is_kept=False)
+
+    def _in_place(self, array: Array, start: int) -> list[Piece]:
+        self._held.append(array)
+        skew = array.address % ALIGNMENT
+        block = Block(array.nbytes + skew, array.address - skew)
+        block.is_frozen = True
+        return [(start, start + array.nbytes, (block, start - skew))]
+
+    def _add(self, plane: Plane, start: int, array: Array, layout: Layout) -> None:
+        end = start + array.nbytes
+        if not layout.is_all_real:
+            plane.writable(start, end)  # so that what the array has in integers is left out
+        plane.add(start, end, kind_of(layout, start), self._in_place(array, start))
+
+    def _uploaded_at(
+        self, start: int, data: np.ndarray | None, is_frozen: bool = True
+    ) -> list[Piece]:
+        if data is None:
+            return []
+        plane, end = Plane(self._pool), start + data.nbytes
+        self._transfers.upload(plane.writable(start, end, is_kept=False), data)
+        return plane.shared(start, end) if is_frozen else plane.taken(start, end)
+
+    def _read(self, plane: Plane, start: int, data: np.ndarray) -> np.ndarray:
+        pieces = plane.pieces.within(start, start + data.nbytes)
+        if sum(last - first for first, last, _ in pieces) < data.nbytes:
+            data[:] = 0
+        for first, last, (block, origin) in pieces:
+            source = self._pool.address(block, is_pinned=False) + first - origin
+            self._transfers.download(data[first - start : last - start], source)
+        return data
+
+    def _result(self, plane: Plane, address: int) -> Any:
+        start, end, _, like = self._space.find(address, 0, self._where)
+        assert like
+        try:
+            array, target = like.library.allocator(like.shape, like.dtype, like.device)()
+        except MemoryError:
+            raise AdlirError("out of memory for a result", self._runner.place) from None
+        plane.copy_to(target, start, end)
+        return like.library.export(array)
+
+    def _write_back(self) -> None:
+        """What a run has written beside the caller's arrays, and not into them."""
+        values, changes = self._history.state[0], []
+        for found in self._space.adopted:
+            pieces = values.pieces.within(found.start, found.end)
+            changes += [(found, first, last) for first, last, view in pieces if view[0].lease]
+        for found, *_ in changes:
+            if found.array and not found.array.is_mutable:
+                raise AdlirError(f"{found.name} is written, but is read-only", self._runner.place)
+        for found, first, last in changes:
+            assert found.array
+            values.copy_to(found.array.address + first - found.start, first, last)
+
+    def _shortage(self, held: int, asked: int) -> AdlirError:
+        """One step may need old and new values, a copy in one piece, adjoints, and all uploads."""
+        store, copies = self._pool.store, 4 if self._is_logged else 1
+        arrays = self._space.peak + sum(a.end - a.start for a in self._space.adopted)
+        usual = self._planes * (copies * (arrays + 16 * LINE) + self._is_logged * self._uploaded)
+        needed = store.budget_for(max(usual + asked, held + 2 * asked))
+        if store.budget.device is None or store.budget.device >= needed:
+            cause = f"out of device memory: one step needs about {needed} bytes"
+            return AdlirError(cause, self._where)
+        cause = f"the device's budget is too small for one step, which needs about {needed} bytes"
+        return AdlirError(cause, self._where, f"pass memory=adlir.Budget(device={needed})")
+
+
+def _reals(varied: Varied, origin: int) -> list[Reals]:
+    return [reals for start, end, kind in varied for reals in kind.reals(start, end, origin)]
