@@ -31,10 +31,10 @@ class Activity:
     def launch(
         self, launcher: Launcher, footprint: Footprint, reals: Slots, where: Place
     ) -> tuple[Slots, Slots]:
-        """The slots that are varied before a launch, and written windows that may need a reverse."""
+        """The slots that are varied before a launch, and the outputs that may need a reverse."""
         known, found = self._varied, []
         for access in footprint.accesses:
-            if access.is_overwritten and access.written == (access.start, access.end):
+            if access.is_overwritten:
                 continue
             if known.around(access.start, access.end) == access.kind or self._is_varied(
                 launcher, access, where

@@ -1,4 +1,4 @@
-"""The allocations of a host program on the device. Their addresses are virtual, and never reused."""
+"""A host program's allocations on the device. Their addresses are virtual, and never reused."""
 
 from __future__ import annotations
 

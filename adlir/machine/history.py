@@ -207,7 +207,7 @@ class History:
         self._is_timing = self._pool.store.lower_room > 0
 
     def _reserve(self) -> int:
-        """The bytes that running and reversing one step take, beyond the adjoints that there are."""
+        """The bytes that running and reversing one step take, beyond the present adjoints."""
         assert self._sizes
         planes, sizes = len(self.state), self._sizes
         coming = planes * sizes.varied - self._pool.bytes_of(blocks_of(self.adjoints))

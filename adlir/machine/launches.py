@@ -125,8 +125,7 @@ class Launch(Operation):
         words, pool = list(footprint.words), values.pool
         for slot, start, end, _, written, is_overwritten, _, _ in footprint.accesses:
             if written:
-                is_kept = not is_overwritten or written != (start, end)
-                words[slot] = values.writable(start, end, is_kept)
+                words[slot] = values.writable(start, end, not is_overwritten)
             else:
                 words[slot] = values.readable(start, end)
         if len(state) == 1:

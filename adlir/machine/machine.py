@@ -67,7 +67,7 @@ class Machine:
         self.close()
 
     def close(self) -> None:
-        """Lets go of the log and the caller's arrays now, though a traceback may hold the machine."""
+        """Lets go of the log and the caller's arrays, though a traceback may hold the machine."""
         self._history.close()
         vars(self).clear()
 
@@ -221,7 +221,7 @@ class Machine:
     def reverse_upload(
         self, ticket: int
     ) -> tuple[np.ndarray, np.ndarray | None, list[Reals]] | None:
-        """What to add to the adjoint of the data and to its tangent, and where, unless it is zero."""
+        """What to add to the data's adjoint and to its tangent, and where, unless it is zero."""
         op, adjoints = self._reach(ticket), self._history.adjoints
         if not isinstance(op, Upload) or not op.varied:
             return None

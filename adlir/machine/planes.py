@@ -73,7 +73,7 @@ class Plane:
         self.put(start, end, ())
 
     def put(self, start: int, end: int, pieces: Sequence[Piece]) -> None:
-        """Replaces a range. A small one is written in place, so that its block stays in one piece."""
+        """Replaces a range. A small one is written in place, so that its block stays whole."""
         if self._is_small_part(start, end):
             self._assemble(self.writable(start, end), start, end, pieces)
         else:

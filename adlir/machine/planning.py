@@ -44,7 +44,7 @@ class Costs(NamedTuple):
 
 
 def stops(first: int, end: int, costs: Costs) -> Iterator[Stop]:
-    """From the checkpoint of step `first`, so that the steps from the last stop to `end` fit a tape.
+    """From step `first`, so that the steps from the last stop up to `end` fit a tape.
 
     Checkpoints in the lower layers cut the way into equal parts, each for a binomial schedule.
     """

@@ -34,7 +34,7 @@ class Reversal:
         pinned.clear()
 
     def sums_of(self, ticket: int) -> Found:
-        """It goes on to the next entry that host code has a part in, to wait for the device once."""
+        """It goes on to the next entry that needs host code, so as to wait for the device once."""
         log = self._history.log
         if ticket < len(log):
             length = ticket
