@@ -138,7 +138,8 @@ def optimise(
     module: ModuleOp, job: Job, grid: Sequence[int], example: Mapping[str, int]
 ) -> ModuleOp:
     """A copy of `module` that is ready for a back end."""
-    steps = pipeline(job, grid, example).items()
+    is_host = any(HOST in kernel.attributes for kernel in ir.kernels(module))
+    steps = pipeline(job, grid, example, is_host).items()
     _run(module := module.clone(), [PASSES[name](**options) for name, options in steps])
     is_loose = any("volatile" in op.properties or PARTIAL in op.attributes for op in walk(module))
     if is_loose and job.derivative is None:

@@ -20,13 +20,29 @@ TUNABLE_PASSES = (
 )
 """Those that a cost model decides on, so that a gradient may be faster without one."""
 
+_HOST_PASSES = (
+    *("specialize", "drop-diagnostics", "simplify", "scalarize", "check-bounds", "fix-rounding"),
+    *("activity-analysis", "reverse-diff", "to-be-recorded", "fuse-sweeps", "forward-diff"),
+    *("atomic-to-plain", "lower-tape"),
+)
+"""Those that host code goes through, in order. Its additions stay whole until loops are fused."""
 _PATTERNS = ("structure", "trace", "trace-second")
 
 Steps = dict[str, dict[str, Any]]
 """The options of each pass, by its name."""
 
 
-def pipeline(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> Steps:
+def pipeline(
+    job: Job, grid: Sequence[int], example: Mapping[str, int], is_host: bool = False
+) -> Steps:
+    steps = _kernel_steps(job, grid, example)
+    if not is_host:
+        return steps
+    shared = {"share-regions": {"groups": tuple(map("=".join, (*job.same, *job.overlap)))}}
+    return shared | {name: steps[name] for name in _HOST_PASSES if name in steps}
+
+
+def _kernel_steps(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> Steps:
     steps: Steps = {
         "specialize": {
             "block": job.block,

@@ -43,6 +43,15 @@ class Request(IRDLOperation):
     tangent = opt_prop_def(UnitAttr)
     traits = traits_def(MemoryReadEffect(), MemoryWriteEffect())
 
+    @property
+    def touched(self) -> list[SSAValue]:
+        return [operand for operand in self.operands if operand.type == ptr]
+
+    @property
+    def changed(self) -> list[SSAValue]:
+        """The regions in which a load may find something else afterwards, or nothing."""
+        return self.touched[: {SymbolOp: 0, CopyOp: 1}.get(type(self))]
+
 
 @irdl_op_definition
 class AllocateOp(Request):

@@ -11,6 +11,7 @@ from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.proofs import Footprint
 from adlir.passes.analysis.indices.ranges import Unbounded
 from adlir.passes.analysis.memory import Memory, space_of
+from adlir.passes.support.hosting import regions_of
 from adlir.passes.support.launch import KernelPass, Launch
 from adlir.passes.support.values import base_of
 
@@ -33,8 +34,9 @@ class CheckBoundsPass(KernelPass):
 
     def run(self, launch: Launch) -> None:
         forms, seen = Forms(launch), set[str]()
+        regions = regions_of(launch)
         for root, accesses in Memory(launch.body).by_root.items():
-            if space_of(root) != "global":
+            if space_of(root) != "global" or root in regions:
                 continue
             for op in dict.fromkeys(accesses[: MAX_ACCESSES // 2] + accesses[-MAX_ACCESSES // 2 :]):
                 if (condition := _stays_inside(forms, root, op)) and condition not in seen:

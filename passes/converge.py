@@ -56,7 +56,7 @@ class ConvergePass(KernelPass):
 
 
 def converge(launch: Launch) -> None:
-    if CONVERGED in launch.kernel.attributes:
+    if CONVERGED in launch.kernel.attributes or launch.is_host:
         return
     gather_barriers(launch, launch.thread_body)
     launch.kernel.attributes[CONVERGED] = UnitAttr()

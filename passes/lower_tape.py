@@ -14,6 +14,7 @@ from adlir.dialects import ad, host, mem
 from adlir.passes.analysis.indices.algebra import Form
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.ranges import Unbounded, path_to
+from adlir.passes.lower_frames import push_and_pop
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder, Operand, Values
 from adlir.passes.support.launch import KernelPass, Launch, remark
@@ -41,6 +42,8 @@ class LowerTapePass(KernelPass):
 
     With `deterministic`, a kernel whose blocks share out its grid already keeps that division of
     the work. It decides how their sums round, so it must not depend on the memory at hand.
+
+    Host code pushes a frame for each iteration instead, and pops it in the reverse sweep.
     """
 
     name = NAME
@@ -49,6 +52,8 @@ class LowerTapePass(KernelPass):
 
     def run(self, launch: Launch) -> None:
         simplify(launch)
+        if launch.is_host:
+            push_and_pop([o for o in launch.body.ops if isinstance(o, ad.TapeOp) and o.loops.data])
         ops = walk(launch.body)
         tapes = [op for op in ops if isinstance(op, ad.TapeOp)]
         if tapes:

@@ -29,6 +29,7 @@ from adlir.passes.reverse_diff import ReverseDiffPass
 from adlir.passes.round_derivatives import RoundDerivativesPass
 from adlir.passes.scalarize import ScalarizePass
 from adlir.passes.scatter_to_gather import ScatterToGatherPass
+from adlir.passes.share_regions import ShareRegionsPass
 from adlir.passes.simplify import SimplifyPass
 from adlir.passes.specialize import SpecializePass
 from adlir.passes.split_loop import SplitLoopPass
@@ -39,6 +40,7 @@ from adlir.passes.unroll import UnrollPass
 
 _ALL: tuple[type[ModulePass], ...] = (
     ImportUpstreamPass,
+    ShareRegionsPass,
     SpecializePass,
     DropDiagnosticsPass,
     SimplifyPass,

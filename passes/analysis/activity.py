@@ -9,14 +9,16 @@ from dataclasses import dataclass, field, replace
 from xdsl.dialects import arith, scf
 from xdsl.ir import Operation, SSAValue
 
-from adlir.dialects import ad, mem, ptx, simt
-from adlir.dialects.signature import SCALAR_BYTES, Slot, is_real
+from adlir.dialects import ad, mem, ptx, rt, simt
+from adlir.dialects.hosted import RETURN, region_name
+from adlir.dialects.signature import INTO, SCALAR_BYTES, Slot, is_real
 from adlir.parameters import select
 from adlir.passes.analysis.memory import Memory, Offsets, reads, writes
 from adlir.passes.rules.scalar_rules import differentiable_operands
 from adlir.passes.specialize import SAME
 from adlir.passes.support.calls import Call, call_of, rule_around
-from adlir.passes.support.launch import OUTPUTS, Launch
+from adlir.passes.support.hosting import hosted_of, regions_of
+from adlir.passes.support.launch import GRADIENTS, OUTPUTS, Launch
 from adlir.passes.support.regions import Loop, yielded
 from adlir.passes.support.values import (
     LOOPS,
@@ -31,6 +33,8 @@ from adlir.passes.support.values import (
 )
 
 TO_INTEGER = (arith.FPToSIOp, arith.FPToUIOp)
+_DEVICE = "device"
+"""What the kernels of a host function compute. It counts as active."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,10 @@ class Request:
     wrt: tuple[Slot, ...]
     of: tuple[Slot, ...]
     arguments: dict[str, SSAValue]
-    """The kernel's argument for each slot that it still uses. Aliases share one."""
+    """The kernel's argument for each slot that it still uses. Aliases share one.
+
+    That of a placed array is its region.
+    """
     aliases: dict[str, str]
     gradients: dict[str, SSAValue] = field(default_factory=dict)
     """In a kernel that is a gradient, the buffers of the host function that stand for `of`."""
@@ -49,14 +56,27 @@ class Request:
         """The first name of the array that `slot` is bound to."""
         return self.aliases.get(slot.name, slot.name)
 
+    def twinned(self, launch: Launch, slot: Slot) -> str:
+        """In host code, the name whose twins hold the derivatives of `slot`."""
+        hosted = hosted_of(launch.kernel)
+        if placement := hosted and hosted.placement(slot.name):
+            return region_name(placement.region)
+        return self.storage(slot) if slot.pointee else slot.gradient
+
     @staticmethod
     def resolve(launch: Launch, wrt: Sequence[str] | None, of: Sequence[str] | None) -> Request:
         """Left out, `wrt` is every real input that is read and `of` every real buffer written."""
         arguments: dict[str, SSAValue] = {launch.label(a): a for a in launch.body.args}
         memory = Memory(launch.body)
         slots = [slot for slot in launch.slots if slot.is_differentiable and not slot.is_optional]
+        hosted = hosted_of(launch.kernel)
+        placed = {found.slot: found for found in hosted.placements} if hosted else {}
 
         def touches(slot: Slot, is_read: bool) -> bool:
+            if slot.name in placed:
+                return is_read or placed[slot.name].is_written
+            if hosted and slot.name == RETURN:
+                return not is_read
             if slot.name not in arguments or not slot.pointee:
                 return is_read and slot.name in arguments and bool(arguments[slot.name].first_use)
             accesses = memory.by_root.get(arguments[slot.name], ())
@@ -75,16 +95,28 @@ class Request:
         arguments |= {
             name: arguments[first] for name, first in aliases.items() if first in arguments
         }
+        for name, placement in placed.items():
+            arguments.pop(name, None)
+            if region := arguments.get(region_name(placement.region)):
+                arguments[name] = region
         return Request(tuple(inputs), tuple(outputs), arguments, aliases)
 
     @staticmethod
     def of_gradient(launch: Launch, wrt: Sequence[str] | None, of: Sequence[str] | None) -> Request:
         """Left out, both are the names whose gradients the host function returns."""
+        returned: dict[str, SSAValue | None]
         returned = dict(zip(launch.read(OUTPUTS), launch.returned, strict=True))
+        if launch.is_host:
+            first = Request.resolve(launch, launch.read(GRADIENTS), ())
+            returned = {
+                slot.gradient: launch.inputs.get(INTO + first.twinned(launch, slot))
+                for slot in first.wrt
+            }
         for name in set(of or ()) - returned.keys():
             raise refusal(launch.kernel, f"of has '{name}', whose gradient this is not")
         request = Request.resolve(launch, list(returned) if wrt is None else wrt, ())
-        return replace(request, gradients={name: returned[name] for name in of or returned})
+        gradients = {name: buffer for name in of or returned if (buffer := returned[name])}
+        return replace(request, gradients=gradients)
 
 
 Cell = tuple[SSAValue, Offsets, int]
@@ -96,6 +128,9 @@ class Activity:
 
     Memory is followed by classes of addresses and without regard to order. Integers take part
     where they may hold a float's bits, so that what would lose a derivative can be refused.
+
+    A region of host code is one class, which may hold any types. So an integer that is loaded there
+    counts as constant, and the run checks that it is an integer.
     """
 
     def __init__(self, launch: Launch, request: Request) -> None:
@@ -104,12 +139,15 @@ class Activity:
         self._forward: dict[Hashable, list[Hashable]] = defaultdict(list)
         self._backward: dict[Hashable, list[Hashable]] = defaultdict(list)
         self._cells: dict[SSAValue, dict[str, set[Cell]]] = defaultdict(lambda: defaultdict(set))
+        self.regions = regions_of(launch)
+        for region in self.regions:
+            self._edge(self._whole(region, "written"), self._whole(region, "read"))
         for op in self.ops:
             self._connect(op)
         sources = [node for slot in request.wrt for node in self._ends(request, slot, "written")]
         sinks = [node for slot in request.of for node in self._ends(request, slot, "read")]
         sinks += [
-            self._cell("read", (argument, Offsets(0, 1), 1))
+            self._whole(argument, "read")
             for argument in launch.body.args
             if launch.passed_as(argument) in request.gradients.values()
         ]
@@ -118,8 +156,8 @@ class Activity:
                 for read in cells["read"]:
                     if written[1].meets(written[2], *read[1:]):
                         self._edge(("written", written), ("read", read))
-        self._varied = _reach(sources, self._forward)
-        self._useful = _reach(sinks, self._backward)
+        self._varied = _reach([*sources, _DEVICE], self._forward)
+        self._useful = _reach([*sinks, _DEVICE], self._backward)
 
     def _edge(self, source: Hashable, target: Hashable) -> None:
         self._forward[source].append(target)
@@ -129,6 +167,9 @@ class Activity:
         self._cells[cell[0]][role].add(cell)
         return role, cell
 
+    def _whole(self, root: SSAValue, role: str) -> Hashable:
+        return self._cell(role, (root, Offsets(0, 1), 1))
+
     def _cells_of(self, op: Operation, role: str) -> list[Hashable]:
         roots = self.memory.targets(op.operands[0])
         return [self._cell(role, (root, *self.memory.footprint(op, root))) for root in roots]
@@ -137,6 +178,8 @@ class Activity:
         """The caller writes an input's real fields, and reads an output's."""
         if (argument := request.arguments.get(slot.name)) is None or not slot.pointee:
             return [argument] if argument else []
+        if argument in self.regions:
+            return [self._whole(argument, role)]
         period = slot.pointee.size
         return [
             self._cell(role, (argument, Offsets(offset, period), SCALAR_BYTES[scalar] * length))
@@ -149,12 +192,14 @@ class Activity:
             if accessed_type(op) == mem.ptr:
                 return
             for cell in self._cells_of(op, "read"):
-                if reads(op):
+                if reads(op) and not self._is_checked(op):
                     self._edge(cell, op.results[0])
             for cell in self._cells_of(op, "written") if len(op.operands) > 1 else ():
                 self._edge(op.operands[1], cell)
             if type(op) is ad.TakeOp:
                 self._cells_of(op, "written")
+        elif isinstance(op, rt.Request):
+            self._connect_request(op)
         elif type(op) is ad.SaveOp:
             self._edge(op.operands[1], op.operands[0])
         elif type(op) is ad.RestoreOp:
@@ -183,6 +228,26 @@ class Activity:
                 self._edge(operand, op.results[0])
             self._connect_bit_trick(op)
 
+    def _is_checked(self, op: Operation) -> bool:
+        is_untyped = is_integer(accessed_type(op))
+        return is_untyped and self.memory.only_root(op.operands[0]) in self.regions
+
+    def _connect_request(self, op: rt.Request) -> None:
+        if isinstance(op, rt.CopyOp):
+            self._edge(self._whole(op.source_region, "read"), self._whole(op.region, "written"))
+        elif isinstance(op, rt.ReverseCopyOp):
+            self._edge(self._whole(op.region, "read"), self._whole(op.source_region, "written"))
+        elif isinstance(op, rt.FillOp):
+            self._edge(op.value, self._whole(op.region, "written"))
+        elif isinstance(op, rt.LaunchOp | rt.ReverseLaunchOp | rt.SymbolOp):
+            for region in op.touched:
+                self._edge(self._whole(region, "read"), _DEVICE)
+                self._edge(_DEVICE, self._whole(region, "written"))
+            for argument in op.arguments if isinstance(op, rt.LaunchOp) else ():
+                self._edge(argument, _DEVICE)
+            for adjoint in op.adjoints if isinstance(op, rt.ReverseLaunchOp) else ():
+                self._edge(_DEVICE, adjoint)
+
     def _connect_bit_trick(self, op: Operation) -> None:
         """A float's bits, read as a number, are roughly its logarithm. Kernels go both ways."""
         if type(op) in (arith.SIToFPOp, arith.UIToFPOp):
@@ -209,6 +274,21 @@ class Activity:
 
     def is_active(self, value: SSAValue | Operation) -> bool:
         return self.state(value) == "active"
+
+    def is_useful(self, value: SSAValue) -> bool:
+        return value in self._useful
+
+    def is_varied_region(self, region: SSAValue) -> bool:
+        return self._whole(region, "read") in self._varied
+
+    def is_useful_region(self, region: SSAValue) -> bool:
+        return self._whole(region, "written") in self._useful
+
+    def is_active_region(self, region: SSAValue) -> bool:
+        return self.is_varied_region(region) and self.is_useful_region(region)
+
+    def active_regions(self) -> list[SSAValue]:
+        return list(filter(self.is_active_region, self.regions))
 
     def downstream(self, values: Iterable[SSAValue]) -> set[Hashable]:
         """These values, and all that depend on them."""

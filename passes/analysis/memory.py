@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterable
 from math import gcd
 from typing import NamedTuple
 
 from xdsl.dialects import arith, scf
 from xdsl.ir import Block, Operation, SSAValue
 
-from adlir.dialects import ad, mem
+from adlir.dialects import ad, mem, rt
 from adlir.passes.support.launch import is_shared
 from adlir.passes.support.regions import Loop, yielded
 from adlir.passes.support.tapes import saves_of
@@ -161,6 +162,9 @@ class Memory:
             for root in self.targets(op.operands[0]):
                 self.by_root[root].append(op)
         self.written = {root for root, found in self.by_root.items() if any(map(writes, found))}
+        self.requests = [op for op in ops if isinstance(op, rt.Request)]
+        self._arguments: list[SSAValue] = [a for a in body.args if is_pointer(a.type)]
+        self.written.update(root for op in self.requests for root in self.changed_by(op))
         self._mixed = {
             root
             for root, found in self.by_root.items()
@@ -191,6 +195,10 @@ class Memory:
                     flows.append((result, loop.carried[k], Offsets()))
                 elif type(op) is ad.RestoreOp:
                     flows += [(result, s.operands[1], Offsets()) for s in saves_of(op.operands[0])]
+                elif isinstance(op, rt.PopOp):
+                    pushes = (o for o in ops if isinstance(o, rt.PushOp) and o.frame == op.frame)
+                    pushed = (v for push in pushes for v in push.values[result.index :][:1])
+                    flows += [(result, value, Offsets()) for value in pushed]
         for root in roots:
             self._targets[root] = {root: Offsets()}
         moves = [op for op in self.accesses if is_pointer(accessed_type(op))]
@@ -226,6 +234,20 @@ class Memory:
     def only_root(self, pointer: SSAValue) -> SSAValue | None:
         targets = self.targets(pointer)
         return next(iter(targets)) if len(targets) == 1 else None
+
+    def changed_by(self, request: rt.Request) -> list[SSAValue]:
+        """A request does not name the regions of the tangents that it changes."""
+        return self._arguments if request.tangent else request.changed
+
+    def changed_in(self, ops: Iterable[Operation]) -> set[SSAValue]:
+        """The roots that `ops` may write. That is all, if a pointer is newer than this analysis."""
+        found: set[SSAValue] = set()
+        for op in ops:
+            if isinstance(op, rt.Request):
+                found.update(self.changed_by(op))
+            elif type(op) is mem.ClearOp or (isinstance(op, mem.Access) and writes(op)):
+                found.update(self.targets(op.operands[0]) or self.by_root)
+        return found
 
     def is_constant(self, load: Operation) -> bool:
         """Whether `load` reads memory that nothing in the kernel writes."""

@@ -18,7 +18,7 @@ from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.launch import CONVERGED, Launch, remark, withdraw
 from adlir.passes.support.regions import erase
-from adlir.passes.support.values import accessed_type, ancestors, loops_around
+from adlir.passes.support.values import accessed_type, ancestors, loops_around, walk
 
 NAME = "atomic-to-plain"
 _ATOMICS = (ad.AccumulateOp, ad.TakeOp)
@@ -49,6 +49,17 @@ def demote(launch: Launch, which: Literal["seeds", "others", "shared"]) -> None:
                 plans.append(plan)
     for plan in plans:
         plan.apply()
+    simplify(launch)
+
+
+def demote_all(launch: Launch) -> None:
+    """For a single thread."""
+    for op in (op for op in walk(launch.body) if type(op) in _ATOMICS):
+        b, kind, pointer = Builder.before(op), accessed_type(op), op.operands[0]
+        align = op.properties.get("align")
+        old = b.load(pointer, kind, align=align)
+        b.store(b.zero(kind) if op.results else b.add(old, op.operands[1]), pointer, align=align)
+        erase(op, old)
     simplify(launch)
 
 

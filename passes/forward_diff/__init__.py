@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from adlir.dialects import host
+from adlir.dialects import host, rt
 from adlir.dialects.signature import TANGENT
 from adlir.passes.analysis.activity import Activity, Request
 from adlir.passes.converge import converge
@@ -13,10 +13,11 @@ from adlir.passes.custom.erasure import drop_markers
 from adlir.passes.fix_rounding import fix_rounding
 from adlir.passes.forward_diff.buffers import copy_written, prepare_directions
 from adlir.passes.forward_diff.sweep import Sweep
+from adlir.passes.rules.hosting import prepare_host
 from adlir.passes.rules.legality import check_differentiable
 from adlir.passes.simplify import simplify
 from adlir.passes.support.launch import OUTPUTS, REMARKS, KernelPass, Launch
-from adlir.passes.support.values import from_attribute, refusal, text
+from adlir.passes.support.values import contains, from_attribute, refusal, text
 
 MAX_DIRECTIONS = 64
 _LATER_PASSES = (
@@ -52,7 +53,9 @@ class ForwardDiffPass(KernelPass):
     def run(self, launch: Launch) -> None:
         if not 1 <= self.directions <= MAX_DIRECTIONS:
             raise refusal(launch.kernel, f"directions must be from 1 to {MAX_DIRECTIONS}")
-        if launch.read(OUTPUTS) is None:
+        if launch.is_host and self.directions > 1:
+            raise refusal(launch.kernel, "a host function takes one direction at a time")
+        if is_first := launch.read(OUTPUTS) is None:
             request = Request.resolve(launch, self.wrt, self.of)
             fix_rounding(launch.body)
             prepare_rules(launch, request, "jvp")
@@ -62,6 +65,8 @@ class ForwardDiffPass(KernelPass):
             request = Request.of_gradient(launch, self.wrt, self.of)
         activity = Activity(launch, request)
         check_differentiable(launch, activity)
+        if launch.is_host and is_first:
+            prepare_host(launch, request, activity)
         directions = prepare_directions(launch, request, activity, self.directions, self.loaded)
         if not self.primal:
             copy_written(launch, activity)
@@ -77,6 +82,8 @@ def _check_gradient(launch: Launch) -> None:
     if FIRST_ORDER in launch.kernel.attributes:
         cause = "this gradient had custom derivatives or stops: make it with reverse-diff{order=2}"
         raise refusal(launch.kernel, cause)
+    if contains(launch.kernel, rt.PushOp):
+        raise refusal(launch.kernel, "forward-diff must come before lower-tape")
     module = launch.kernel.get_toplevel_object()
     for _, _, source, _ in from_attribute(getattr(module, "attributes", {}).get(REMARKS)) or ():
         if source in _LATER_PASSES:

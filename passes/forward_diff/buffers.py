@@ -31,7 +31,8 @@ class Direction(Twins):
     """The twin buffers of one direction, and the tangents of the arguments passed by value."""
 
     def __init__(self, launch: Launch, activity: Activity, number: int) -> None:
-        super().__init__(launch, activity.memory, activity.active_accesses())
+        regions = activity.active_regions()
+        super().__init__(launch, activity.memory, activity.active_accesses(), regions)
         self.number = number
         self.scalars: dict[SSAValue, SSAValue] = {}
 
@@ -60,6 +61,12 @@ def prepare_directions(
 ) -> list[Direction]:
     arguments = [argument for argument in launch.body.args if is_pointer(argument.type)]
     directions = [Direction(launch, activity, number) for number in range(count)]
+    if launch.is_host:  # which works in place, as `dialects.hosted` says
+        directions[0].bind_inputs(TANGENT, "t_")
+        directions[0].take_scalars(request, loaded)
+        directions[0].declare(TANGENT)
+        launch.set_outputs({})
+        return directions
     buffers = _Buffers(launch, request, activity, directions[0])
     outputs: dict[str, SSAValue] = {}
     for direction in directions:

@@ -8,10 +8,11 @@ from typing import Any
 from xdsl.dialects import arith, scf
 from xdsl.ir import Block, Operation, SSAValue
 
-from adlir.dialects import ad, mem, simt
+from adlir.dialects import ad, mem, rt, simt
 from adlir.passes.analysis.activity import Activity
 from adlir.passes.analysis.memory import writes
 from adlir.passes.forward_diff.buffers import Direction
+from adlir.passes.forward_diff.requests import push_forward
 from adlir.passes.forward_diff.terms import Tangents, guarded, steep_values, through_rule
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.halves import derivative_type, no_derivative
@@ -47,6 +48,8 @@ class Sweep:
                 self.run(op.regions[0].block)
             elif op in self.accesses:
                 self.access(op)
+            elif isinstance(op, rt.Request):
+                push_forward(self, op)
             elif type(op) is mem.ClearOp and op.operands[0] in self.directions[0].roots:
                 for direction in self.directions:
                     twin = direction.of(op.operands[0])

@@ -6,12 +6,13 @@ from itertools import takewhile
 
 from xdsl.ir import Operation, SSAValue
 
-from adlir.dialects import ad, mem
+from adlir.dialects import ad, mem, rt
 from adlir.passes.analysis.cost import arithmetic_cost
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.proofs import Unproved, prove_private
 from adlir.passes.analysis.memory import Memory, space_of, writes
 from adlir.passes.analysis.sums import has_kept_sum, is_sum, linear_values
+from adlir.passes.support.hosting import regions_of
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop
 from adlir.passes.support.slices import slice_of
@@ -19,6 +20,7 @@ from adlir.passes.support.tapes import iteration_values, saves_of
 from adlir.passes.support.values import (
     WAITS,
     is_pure,
+    is_speculatable,
     is_within,
     number,
     size_of,
@@ -54,6 +56,7 @@ class Pair:
         self.tapes = [op for op in tapes if serial in op.loop_numbers]
         if any(type(op) in WAITS for op in (*walk(forward), *self.ops)):
             raise Unsuited("its threads wait for each other")
+        self.check_requests()
         if not self.tapes and has_kept_sum(launch, self.memory, self.forward):
             raise Unsuited(
                 "the kernel's own sums must keep their order, and its gradient's need not"
@@ -71,13 +74,25 @@ class Pair:
             self.check_jacobian()
         self.check_memory()
 
+    def check_requests(self) -> None:
+        """Freed memory goes to any region, so no access to one overtakes any request."""
+        if any(isinstance(op, rt.Request) for op in self.ops):
+            raise Unsuited("it allocates, copies or launches")
+        if any(isinstance(op, rt.Request) for op in self.passed):
+            accesses = (op for op in self.ops if isinstance(op, mem.Access))
+            roots = {root for op in accesses for root in self.memory.targets(op.operands[0])}
+            if not roots.isdisjoint(regions_of(self.launch)):
+                raise Unsuited("memory is allocated, freed or copied after it")
+
     def find_prelude(self, later: set[Operation]) -> list[Operation]:
         users = (op for op in self.ops if not any(r in self.iterations for r in op.results))
         needed = [v for op in users for v in op.operands if not is_within(v, self.mirror.op)]
+        may_fail = any(type(op) is rt.FailOp for op in self.passed)
+        is_safe = is_speculatable if may_fail else is_pure
         prelude = slice_of(
             needed,
             lambda value: value.owner not in later,
-            lambda op: is_pure(op) or self.memory.is_constant(op),
+            lambda op: is_safe(op) or self.memory.is_constant(op),
         )
         if prelude is None:
             raise Unsuited("its derivative needs what comes after it")

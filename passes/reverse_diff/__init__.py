@@ -12,6 +12,7 @@ from adlir.passes.fix_rounding import fix_rounding
 from adlir.passes.reverse_diff.selection import Selection
 from adlir.passes.reverse_diff.shadows import Shadows
 from adlir.passes.reverse_diff.sweep import Sweep
+from adlir.passes.rules.hosting import prepare_host
 from adlir.passes.rules.legality import check_differentiable
 from adlir.passes.scalarize import promote_locals
 from adlir.passes.simplify import simplify
@@ -37,6 +38,9 @@ class ReverseDiffPass(KernelPass):
     an array that is written or seeded, it returns a new buffer as ever, for the caller to add. With
     `primal` it makes no copies, and the kernel's writes land in the caller's arrays. With
     `order=2` custom derivatives and stops stay, for `forward-diff` to follow.
+
+    Host code takes all twins from its caller and makes no copies. Without `primal`, what it writes
+    to plain arrays may be dropped.
     """
 
     name = "reverse-diff"
@@ -62,6 +66,8 @@ class ReverseDiffPass(KernelPass):
         converge(launch)
         activity = Activity(launch, request)
         check_differentiable(launch, activity)
+        if launch.is_host:
+            prepare_host(launch, request, activity)
         selection = Selection(launch, request, activity)
         sweep = Sweep(launch, selection, self.order)
         sweep.run(Shadows(launch, request, selection, self.into, self.primal))

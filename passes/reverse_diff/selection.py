@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from xdsl.ir import Operation
 
-from adlir.dialects import mem, simt
+from adlir.dialects import mem, rt, simt
 from adlir.passes.activity_analysis import is_marked_inactive
 from adlir.passes.analysis.activity import Activity, Request
 from adlir.passes.analysis.memory import space_of, writes
+from adlir.passes.support.halves import is_half
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop
 from adlir.passes.support.values import (
@@ -37,9 +38,14 @@ class Selection:
         self.accesses = activity.active_accesses()
         active = set(self.accesses)
         self.accesses += [
-            op for op in self.memory.accesses if op not in active and self._is_open(op)
+            op
+            for op in self.memory.accesses
+            if op not in active and self._is_open(op)
+            if not (launch.is_host and is_half(accessed_type(op)))
         ]
-        selected = set(self.accesses)
+        roots = {root for op in self.accesses for root in self.memory.targets(op.operands[0])}
+        self.regions = {*activity.active_regions(), *roots.intersection(activity.regions)}
+        selected = {*self.accesses, *filter(self._has_mirror, self.memory.requests)}
         for op in walk(launch.body):
             if isinstance(op, mem.Access):
                 results = list(op.results) if op in selected and not writes(op) else []
@@ -55,6 +61,11 @@ class Selection:
                 self.values.update(Loop(op).carried[result.index] for result in results)
             if results or op in selected or type(op) in (*BARRIERS, simt.WarpBarrierOp):
                 self.ops.update((op, *ancestors(op)))
+
+    def _has_mirror(self, request: rt.Request) -> bool:
+        if isinstance(request, rt.AllocateOp | rt.CopyOp | rt.FillOp):
+            return request.region in self.regions
+        return isinstance(request, rt.LaunchOp)
 
     def _is_open(self, op: Operation) -> bool:
         """Whether an inactive access is unmarked, and of a kind that has a rule."""

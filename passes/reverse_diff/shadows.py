@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import host, mem
+from adlir.dialects.hosted import RETURN, is_region
 from adlir.dialects.signature import INTO, SEED, Layout, Slot
 from adlir.passes.analysis.activity import Request
 from adlir.passes.reverse_diff.selection import Selection
@@ -18,9 +19,9 @@ from adlir.passes.support.halves import (
     set_wide_names,
     twin_size,
 )
-from adlir.passes.support.launch import Launch
+from adlir.passes.support.launch import GRADIENTS, SCRATCH, Launch
 from adlir.passes.support.twins import Twins
-from adlir.passes.support.values import is_pointer
+from adlir.passes.support.values import is_pointer, loops_around
 
 
 class Shadows(Twins):
@@ -34,11 +35,37 @@ class Shadows(Twins):
         into: Collection[str] = (),
         primal: bool = False,
     ) -> None:
-        super().__init__(launch, selection.memory, selection.accesses)
+        super().__init__(launch, selection.memory, selection.accesses, selection.regions)
         self.scalars: dict[SSAValue, tuple[SSAValue, int]] = {}
         """For an argument passed by value: the buffer and offset at which its adjoints gather."""
-        self._prepare_host(request, into, primal)
+        if launch.is_host:
+            self._take_from_caller(request, primal)
+        else:
+            self._prepare_host(request, into, primal)
         self.declare("gradient of ")
+
+    def _take_from_caller(self, request: Request, primal: bool) -> None:
+        """Host code works in place, as `dialects.hosted` says."""
+        launch, buffers = self.launch, dict[str, SSAValue]()
+        written = [launch.label(a) for a in launch.body.args if a in self.memory.written]
+        if not primal:
+            launch.write(SCRATCH, [name for name in written if not is_region(name)])
+        self.bind_inputs(INTO, "d_")
+        for slot in request.wrt:
+            if not slot.pointee and (argument := request.arguments.get(slot.name)):
+                if slot.gradient not in buffers:
+                    given = launch.add_input(INTO + slot.gradient)
+                    buffers[slot.gradient] = launch.add_argument(given, f"d_{slot.gradient}")
+                self.scalars[argument] = buffers[slot.gradient], slot.offset
+        launch.write(GRADIENTS, list(dict.fromkeys(slot.gradient for slot in request.wrt)))
+        launch.set_outputs({})
+
+    def is_result(self, store: Operation) -> bool:
+        """Whether it is all that host code does to the number that it returns."""
+        root = self.memory.only_root(store.operands[0])
+        if not (self.launch.is_host and root and self.launch.label(root) == RETURN):
+            return False
+        return self.memory.by_root[root] == [store] and not loops_around(store)
 
     def _prepare_host(self, request: Request, into: Collection[str], primal: bool) -> None:
         launch, inputs, slots = self.launch, self.launch.inputs, self.launch.slots

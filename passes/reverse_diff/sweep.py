@@ -8,9 +8,10 @@ from xdsl.dialects import arith, scf
 from xdsl.dialects.builtin import UnitAttr, i64
 from xdsl.ir import Block, Operation, SSAValue
 
-from adlir.dialects import ad, mem, ptx, simt
+from adlir.dialects import ad, mem, ptx, rt, simt
 from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.reverse_diff.custom import reverse_rule
+from adlir.passes.reverse_diff.requests import reverse_request
 from adlir.passes.reverse_diff.selection import Selection
 from adlir.passes.reverse_diff.shadows import Shadows
 from adlir.passes.rules.scalar import Scalar
@@ -124,6 +125,8 @@ class Sweep:
                 self.reverse_loop(b, Loop(op), adjoints, iterations)
             elif isinstance(op, mem.Access):
                 self.reverse_access(b, op, adjoints)
+            elif isinstance(op, rt.Request):
+                reverse_request(self, b, op, adjoints)
             elif type(op) in BARRIERS:
                 b.barrier()
             elif type(op) is simt.WarpBarrierOp:
@@ -207,7 +210,8 @@ class Sweep:
             b.store(b.zero(kind), shadow, align=align)
         else:
             # An addition leaves the old contents their adjoint; a store takes it from them.
-            read = b.emit(mem.LoadOp if is_sum else ad.TakeOp, [shadow], [kind], align=align)
+            is_kept = is_sum or self.shadows.is_result(op)
+            read = b.emit(mem.LoadOp if is_kept else ad.TakeOp, [shadow], [kind], align=align)
             self.add(b, adjoints, op.operands[1], read.results[0])
         self.shadows.clear_gap(b, op, shadow)
 

@@ -52,8 +52,9 @@ def check_differentiable(launch: Launch, activity: Activity) -> None:
     for root, found in sorted(accesses.items(), key=lambda item: space_of(item[0]) != "global"):
         if launch.label(root).startswith(INTO):  # a shadow is accessed as its buffer is
             continue
-        _check_types(launch, activity, root, found)
-        if space_of(root) != "local":
+        if root not in activity.regions:  # whose types are checked as the program runs
+            _check_types(launch, activity, root, found)
+        if space_of(root) != "local" and not launch.is_host:
             _check_hand_overs(launch, ops, root, found)
             check_exchanges(launch, activity, root, found)
 

@@ -8,14 +8,20 @@ from math import inf
 from xdsl.dialects import gpu, scf
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
-from adlir.dialects import ad, host, mem, simt
+from adlir.dialects import ad, host, mem, rt, simt
+from adlir.dialects.hosted import split_plane
 from adlir.passes.analysis.memory import Memory, Offsets, may_wait, space_of, writes
+from adlir.passes.support.hosting import regions_of
 from adlir.passes.support.launch import CONVERGED, Launch
 from adlir.passes.support.regions import Loop, drop_branch_results, erase, replace, yielded
 from adlir.passes.support.tapes import saves_of
 from adlir.passes.support.values import BARRIERS, LOOPS, ancestors, number, walk
 
 _ENDS = (scf.YieldOp, scf.ConditionOp, simt.EndOp, gpu.ReturnOp)
+_EFFECTS = (
+    *(simt.TrapOp, simt.PrintOp, simt.FenceOp, ad.GiveOp, ad.UncoveredOp),
+    *(rt.Request, rt.ExpectOp, rt.FailOp, rt.PushOp, rt.PopOp),
+)
 
 
 def remove_dead_code(launch: Launch) -> bool:
@@ -76,13 +82,11 @@ class _Liveness:
         self._last_read: dict[SSAValue, dict[tuple[Offsets, int], float]] = defaultdict(dict)
         seen = {a for a in launch.body.args if launch.is_visible(launch.passed_as(a))}
         for op in self.order:
-            if type(op) in (
-                simt.TrapOp,
-                simt.PrintOp,
-                simt.FenceOp,
-                ad.GiveOp,
-                ad.UncoveredOp,
-            ) or may_wait(op):
+            if isinstance(op, _EFFECTS) or may_wait(op):
+                self._need_op(op)
+        for region, name in regions_of(launch).items():
+            # The run checks these addresses, and so need not check them in the other planes.
+            for op in self.memory.by_root.get(region, ()) if split_plane(name)[0] == 0 else ():
                 self._need_op(op)
         unsettled = [op for op in self.memory.accesses if writes(op)]
         barriers = [op for op in self.order if type(op) in (*BARRIERS, simt.WarpBarrierOp)]

@@ -8,7 +8,7 @@ from xdsl.dialects import arith, gpu, scf
 from xdsl.dialects.builtin import i1, i64
 from xdsl.ir import Operation, SSAValue
 
-from adlir.dialects import ad
+from adlir.dialects import ad, mem, rt
 from adlir.passes.analysis.memory import Memory
 from adlir.passes.analysis.uniformity import is_natural
 from adlir.passes.support.builder import Builder, Operand, Renaming, Values
@@ -18,6 +18,7 @@ from adlir.passes.support.values import (
     bits,
     captured,
     constant,
+    contains,
     is_pure,
     is_within,
     predicate,
@@ -47,14 +48,23 @@ def drop_unchanging(loop: Loop) -> bool:
     return bool(unchanging)
 
 
-def hoist_guarded(loop: Loop, memory: Memory) -> bool:
-    """Hoists what is invariant but may fault, such as loads, under a test that the loop runs."""
+def hoist_guarded(loop: Loop, memory: Memory, is_host: bool) -> bool:
+    """Hoists what is invariant but may fault, such as loads, under a test that the loop runs.
+
+    Host code has one thread, so there it is enough that this loop leaves the memory alone.
+    """
+    written = memory.changed_in(walk(loop.op)) if is_host else set()
 
     def is_repeatable(op: Operation) -> bool:
+        if is_host and type(op) is mem.LoadOp and "volatile" not in op.properties:
+            roots = memory.targets(op.operands[0])
+            return bool(roots) and written.isdisjoint(roots)
         return is_pure(op) or type(op) in (scf.IfOp, scf.YieldOp) or memory.is_constant(op)
 
     changed = False
     for op in body_ops(loop.body):
+        if is_host and contains(op, rt.FailOp):
+            break
         if not op.results or type(op) is arith.ConstantOp or not is_repeatable(op):
             continue
         if any(is_within(value, loop.op) for value in (*op.operands, *captured(op))):

@@ -9,7 +9,7 @@ from xdsl.dialects import arith, gpu, scf
 from xdsl.dialects.builtin import i1
 from xdsl.ir import Block, Operation, SSAValue
 
-from adlir.dialects import mem, simt
+from adlir.dialects import ad, mem, rt, simt
 from adlir.passes.analysis.memory import Memory, reads, writes
 from adlir.passes.simplify.branches import simplify_branch, split_selected_access
 from adlir.passes.simplify.loops import (
@@ -31,6 +31,7 @@ from adlir.passes.support.values import (
     ancestors,
     axis,
     constant,
+    contains,
     is_float,
     is_pure,
     is_speculatable,
@@ -40,7 +41,10 @@ from adlir.passes.support.values import (
     walk,
 )
 
-_SYNCHRONISING = (*BARRIERS, simt.WarpBarrierOp, simt.FenceOp, mem.AtomicOp, mem.CompareSwapOp)
+_SYNCHRONISING = (
+    *(*BARRIERS, simt.WarpBarrierOp, simt.FenceOp),
+    *(mem.AtomicOp, mem.CompareSwapOp, rt.Request),
+)
 _REMEMBERED = 64
 
 Available = ChainMap[Hashable, SSAValue]
@@ -87,6 +91,8 @@ class _Rewriter:
                 self.replace(op)
             elif isinstance(op, _SYNCHRONISING) or "volatile" in op.properties:
                 contents.clear()
+                unread.clear()
+            elif type(op) is rt.ExpectOp:
                 unread.clear()
             elif isinstance(op, mem.Access):
                 self.visit_access(op, available, contents, unread)
@@ -201,7 +207,10 @@ class _Rewriter:
         )
         if not is_grid:
             loop = Loop(op)
-            self.changed |= drop_unchanging(loop) | hoist_guarded(loop, self.memory)
+            is_host = self.launch.is_host
+            self.changed |= drop_unchanging(loop) | hoist_guarded(loop, self.memory, is_host)
+            if is_host and contains(op, ad.SaveOp):  # a frame is pushed in one place
+                return
             self.changed |= count_loop(loop) or collapse_barriers(loop) or add_at_once(loop)
 
 

@@ -25,6 +25,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
 from adlir.dialects import FORMAT, formula, host, mem, simt
+from adlir.dialects.hosted import HOST
 from adlir.dialects.signature import GEOMETRY, Slot
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.regions import body_ops, erase, move_before, terminator
@@ -45,10 +46,14 @@ INPUTS = "adlir.inputs"
 """On a host function: the name of each argument."""
 OUTPUTS = "adlir.outputs"
 """On a host function: the name of each gradient that it returns."""
+GRADIENTS = "adlir.gradients"
+"""Likewise for the gradient of host code, which leaves them in its inputs and returns none."""
 EXAMPLE = "adlir.example"
 """On a host function: the integer inputs, and sizes, of a call that it is to serve well."""
 EXCLUSIVE = "adlir.exclusive"
 """On a host function that serves only calls for which the passes would have made the same code."""
+SCRATCH = "adlir.scratch"
+"""On a host function: the inputs whose final contents the caller does not look at."""
 CONVERGED = "adlir.converged"
 """On a kernel that has been through `converge`."""
 POOLED = "adlir.pooled"
@@ -172,6 +177,11 @@ class Launch:
         return self.kernel.body.block
 
     @property
+    def is_host(self) -> bool:
+        """Whether the kernel is host code, which one thread of the CPU runs."""
+        return HOST in self.kernel.attributes
+
+    @property
     def host(self) -> Builder:
         return Builder.before(self.op)
 
@@ -259,6 +269,8 @@ class Launch:
 
     def is_visible(self, buffer: SSAValue) -> bool:
         """Whether the caller, or another kernel, gets to see this host buffer."""
+        if isinstance(buffer, BlockArgument) and SCRATCH in self.function.attributes:
+            return self.label(buffer) not in self.read(SCRATCH)
         is_temporary = isinstance(buffer.owner, host.Buffer)
         return not is_temporary or any(use.operation is not self.op for use in buffer.uses)
 

@@ -40,13 +40,20 @@ class Twins:
     is kept in memory or on a tape, it is kept at the same place in their twins.
     """
 
-    def __init__(self, launch: Launch, memory: Memory, accesses: Iterable[Operation]) -> None:
+    def __init__(
+        self,
+        launch: Launch,
+        memory: Memory,
+        accesses: Iterable[Operation],
+        regions: Iterable[SSAValue] = (),
+    ) -> None:
         self.launch = launch
         self.memory = memory
         self.roots = {root for op in accesses for root in memory.targets(op.operands[0])}
+        self.roots.update(regions)
         self._twins: dict[SSAValue, SSAValue] = {}
         self._kept = self._pointer_accesses()
-        self.wide = self._wide_roots()
+        self.wide = set() if launch.is_host else self._wide_roots()
         """The buffers whose twins are wide."""
         if any(type(op) is mem.AddressOp for op in walk(launch.body)):
             # The kernel may adapt to the alignment of its arrays, which their twins do not share.
@@ -108,6 +115,12 @@ class Twins:
     def bind(self, argument: SSAValue, buffer: SSAValue, name: str) -> None:
         """Passes a buffer of the host function as the twin of a kernel's argument."""
         self._twins[argument] = self.launch.add_argument(buffer, name)
+
+    def bind_inputs(self, prefix: str, short: str) -> None:
+        """For host code, whose caller passes the twins."""
+        for argument in [argument for argument in self.launch.body.args if argument in self.roots]:
+            name = self.launch.label(argument)
+            self.bind(argument, self.launch.add_input(prefix + name), short + name)
 
     def declare(self, prefix: str) -> None:
         """Makes and zeroes the twins of the buffers that the kernel declares."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from xdsl.dialects import scf
 from xdsl.ir import Block, OpResult, SSAValue
 
-from adlir.dialects import ad, mem
+from adlir.dialects import ad, mem, rt
 from adlir.passes.simplify import simplify
 from adlir.passes.support.launch import KernelPass, Launch, remark, withdraw
 from adlir.passes.support.regions import erase
@@ -23,6 +23,7 @@ from adlir.passes.support.values import (
 )
 from adlir.passes.to_be_recorded.overwrites import drop_unread_stores
 from adlir.passes.to_be_recorded.planner import Planner, saved_value
+from adlir.passes.to_be_recorded.releases import postpone_releases
 from adlir.passes.to_be_recorded.rereading import NAME, Rereading
 from adlir.passes.to_be_recorded.trimming import trim_tapes
 
@@ -46,6 +47,8 @@ class ToBeRecordedPass(KernelPass):
         simplify(launch)
         if drop_unread_stores(launch):
             simplify(launch)
+        if launch.is_host:
+            postpone_releases(launch)
         recorder, rereading = Recorder(launch.body), Rereading(launch)
         rereading.refill_tiles(recorder)
         restores = [op for op in walk(launch.body) if type(op) is ad.RestoreOp]
@@ -54,7 +57,7 @@ class ToBeRecordedPass(KernelPass):
             for restore in restores:
                 erase(restore, planner.fetch(saved_value(restore), restore))
             simplify(launch)
-            if trim_tapes(launch.body):
+            if trim_tapes(launch.body, launch.is_host):
                 simplify(launch)
         report_tapes(launch.body)
 
@@ -83,6 +86,8 @@ def _why_saved(value: SSAValue) -> str:
         return "a result of this loop, which the loop around it would have to run again"
     if isinstance(value.op, mem.Access):
         return "a value read from memory that the kernel also writes"
+    if isinstance(value.op, rt.Request):
+        return "an address or a ticket that the run time gives out"
     if value.op.regions or is_pure(value.op):
         return "a value that is no larger than what it is computed from, which is lost"
     return "a value from other threads"

@@ -51,6 +51,9 @@ class Rereading:
         self.ops = walk(self.body)
         self.position = {op: k for k, op in enumerate(self.ops)}
         self.is_fenced = any(type(op) is simt.FenceOp for op in self.ops)
+        restores = (self.position[op] for op in self.ops if type(op) is ad.RestoreOp)
+        end = max(restores, default=0)
+        self.requests = [op for op in self.memory.requests if self.position[op] < end]
         self.refilled: dict[Operation, SSAValue] = {}
         """For a load from a tile, the copy of the tile that the reverse sweep fills."""
 
@@ -62,6 +65,9 @@ class Rereading:
         if load not in self.position:  # of a snapshot
             return False
         start = self.position[[load, *loops_around(load)][-1]]
+        later = [op for op in self.requests if self.position[op] > start]
+        if not self.memory.changed_in(later).isdisjoint(self.memory.targets(load.operands[0])):
+            return False
         return not any(
             writes(op) and self.position[op] > start and self.memory.may_meet(op, load)
             for root in self.memory.targets(load.operands[0])

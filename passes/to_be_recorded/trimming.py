@@ -12,8 +12,8 @@ from adlir.passes.support.tapes import saves_of
 from adlir.passes.support.values import loops_around, number, producer, walk
 
 
-def trim_tapes(body: Block) -> bool:
-    """Returns whether a tape has become useless."""
+def trim_tapes(body: Block, is_host: bool) -> bool:
+    """Returns whether a tape has become useless. Host code has its counted loops trimmed too."""
     is_useless = False
     for tape in [op.result for op in body.ops if isinstance(op, ad.TapeOp)]:
         restores = [use.operation for use in tape.uses if use.operation.results]
@@ -21,12 +21,12 @@ def trim_tapes(body: Block) -> bool:
             continue
         (save,), (restore,) = saves, restores
         loops = [loops_around(op)[:1] for op in (save, restore)]
-        if not all(loops) or type(loops[0][0]) is not scf.WhileOp:
+        if not all(loops) or not (is_host or type(loops[0][0]) is scf.WhileOp):
             continue
         forward, mirror = (Loop(found[0]) for found in loops)
         if number(forward.op, ad.FORWARD) != number(mirror.op, ad.REVERSE, -1):
             continue
-        if save.operands[1] is forward.condition:
+        if not forward.is_counted and save.operands[1] is forward.condition:
             _count_instead(restore, mirror)
             is_useless = True
         else:
