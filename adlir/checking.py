@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 
 from adlir.dialects.signature import Layout, Slot
 from adlir.gradient import Gradient, Names, vjp
+from adlir.hosted.derivatives import HostGradient
+from adlir.hosted.function import Function, Settings
 from adlir.module import Extents, Kernel
+from adlir.parameters import select
 from adlir.runtime import dtypes
 from adlir.runtime.arguments import Call, Signature, Spread
 from adlir.runtime.arrays import CPU, Array, as_array, from_numpy, to_numpy
 from adlir.runtime.runner import KernelFault
+from adlir.variants import Entry
 
 ELEMENTS = 12
 """How many elements of each input are moved alone. All are also moved at once, twice."""
@@ -88,6 +92,7 @@ def _flat(*arrays: Any) -> np.ndarray:
     return np.concatenate([np.zeros(0), *fields])
 
 
+@overload
 def check(
     f: Kernel,
     grid: Extents,
@@ -97,89 +102,143 @@ def check(
     wrt: Names = None,
     of: Names = None,
     shared_mem: int = 0,
-) -> Report:
+) -> Report: ...
+@overload
+def check(f: Function, *args: Any, wrt: Names = None, of: Names = None) -> Report: ...
+def check(f: Any, *given: Any, wrt: Names = None, of: Names = None, **named: Any) -> Report:
     """Compares the gradient with finite differences at this call, which is best kept small.
 
-    The kernel and its gradient also run under the CPU's checking mode, which finds races, divergent
-    barriers and accesses out of bounds. With arrays on a GPU, the gradient is then computed there.
-    The arguments stay as they are.
+    A kernel is followed by `grid`, `block` and `args`, and a host function by its arguments. All
+    kernels and their gradients also run under the CPU's checking mode, which finds races, divergent
+    barriers and accesses out of bounds. If the call is for a GPU, the gradient is then computed
+    there. The arguments stay as they are.
     """
     back = vjp(f, wrt, of)
-    call = f._entry.signature.bind(grid, block, args, shared_mem)
-    back._entry.signature.same(
-        call, back._changing
-    )  # which refuses overlaps that the copies would hide
-    host, rng = _HostCopy(f._entry.signature, call), np.random.default_rng(0)
-    seeds = {
-        name: np.zeros_like(a)
-        for name in back._derivative.of
-        if (a := host.arrays[name]) is not None
-    }
+    describe: Callable[..., _Subject] = _host_call if isinstance(f, Function) else _launch
+    subject = describe(f, back, *given, **named)
+    signature, call, name = subject.signature, subject.call, f._entry.name
+    wrt, of = back._derivative.wrt, back._derivative.of
+    signature.same(call, signature.written | {*of})  # refuses overlaps that the copies would hide
+    host, rng = _HostCopy(signature, call), np.random.default_rng(0)
+    seeds = {name: np.zeros_like(a) for name in of if (a := host.arrays[name]) is not None}
     for view in (view for seed in seeds.values() for view in dtypes.reals(seed)):
         view[:] = rng.uniform(0.5, 1.5, view.shape) * rng.choice([-1, 1, 1], view.shape)
 
     def forward(arrays: dict[str, Any], check: bool = False) -> np.ndarray:
-        f._run(grid, block, host.arguments(arrays), shared_mem, check)
+        subject.forward(host.arguments(arrays), check)
         return _flat(*(arrays[name] for name in seeds)) * _flat(*seeds.values())
 
-    stage = "the kernel"
+    stage = f"the {signature.noun}"
     try:
         forward(host.fresh(), check=True)
         stage = "the gradient"
-        grads = back._run(grid, block, host.arguments(host.fresh()), shared_mem, seeds, check=True)
+        grads = subject.gradient(host.arguments(host.fresh()), seeds, True)
     except KernelFault as fault:
-        return Report(False, (f"{f._entry.name}: FAILED in {stage}", str(fault)))
-    if (first := call.first) and first.device != CPU:
-        there = {name: from_numpy(seed, first) for name, seed in seeds.items()}
-        on_gpu = back._run(grid, block, args, shared_mem, there)
+        return Report(False, (f"{name}: FAILED in {stage}", str(fault)))
+    if subject.is_for_gpu:
+        there = {name: _beside(seed, call.arrays[name]) for name, seed in seeds.items()}
         grads = {
-            name: g if g is None else _copy(as_array(g), _layout(f, name))
-            for name, g in on_gpu.items()
+            name: g if g is None else _copy(as_array(g), _layout(signature, name))
+            for name, g in subject.gradient(subject.args, there, False).items()
         }
 
     lines, ok = ["  no race, divergent barrier or access out of bounds"], True
-    computed = _formats(f)
-    for names, slots in _inputs(back, host).items():
+    computed = {scalar for entry in subject.entries for scalar in _formats(entry)}
+    for names, slots in _inputs(wrt, host).items():
         gradient = sum(_flat(grads[name]) for name in names)
-        used = computed | {field.scalar for field in _layout(f, names[0]).fields}
+        used = computed | {field.scalar for field in _layout(signature, names[0]).fields}
         precision = next(found for scalar, found in _PRECISIONS.items() if scalar in used)
         tally = _Tally(host, [slot.name for slot in slots], forward, precision)
         tally.probe(np.asarray(gradient), rng)
         lines.append(f"  {' = '.join(names)}: {tally}")
         ok &= tally.ok
-    lines += () if ok else _overrides(f)
-    return Report(ok, (f"{f._entry.name}: {'ok' if ok else 'FAILED'}", *lines))
+    lines += () if ok else _overrides(subject.entries)
+    return Report(ok, (f"{name}: {'ok' if ok else 'FAILED'}", *lines))
 
 
-def _formats(f: Kernel) -> set[str]:
-    """Those that the kernel's values are rounded to."""
+class _Subject(NamedTuple):
+    """A call. Its functions take other arguments for it, and last whether to check."""
+
+    signature: Signature
+    call: Call
+    args: Any
+    entries: Sequence[Entry]
+    forward: Callable[[Spread, bool], object]
+    gradient: Callable[[Any, dict[str, Any], bool], dict[str, Any]]
+    is_for_gpu: bool
+
+
+def _launch(
+    f: Kernel, back: Gradient, grid: Extents, block: Extents, args: Any, *, shared_mem: int = 0
+) -> _Subject:
+    call = f._entry.signature.bind(grid, block, args, shared_mem)
+    return _Subject(
+        f._entry.signature,
+        call,
+        args,
+        [f._entry],
+        lambda args, check: f._run(grid, block, args, shared_mem, check),
+        lambda args, seeds, check: back._run(grid, block, args, shared_mem, seeds, check=check),
+        call.first is not None and call.first.device != CPU,
+    )
+
+
+def _host_call(f: Function, back: HostGradient, *args: Any) -> _Subject:
+    def gradient(args: Any, seeds: dict[str, Any], check: bool) -> dict[str, Any]:
+        settings = Settings(is_on_cpu=check, check=check)
+        return f._run(args, back._derivative, seeds, None, settings).results
+
+    call = f._signature.call(args)
+    return _Subject(
+        f._signature,
+        call,
+        args,
+        [f._entry, *f._kernels],
+        lambda args, check: f._run(args, None, None, None, Settings(is_on_cpu=True, check=check)),
+        gradient,
+        f._device == "cuda" or any(array.device != CPU for array in call.arrays.values()),
+    )
+
+
+def _beside(values: np.ndarray, like: Array) -> Any:
+    return values if like.device == CPU else from_numpy(values, like)
+
+
+def _formats(entry: Entry) -> set[str]:
+    """Those that its values are rounded to."""
     from adlir.passes.support.halves import computed_halves  # which imports xDSL
 
-    with f._entry.compiling() as (_, module):
-        return {*computed_halves(module), "f32" if f._entry.uses_single_precision else "f64"}
+    with entry.compiling() as (_, module):
+        return {*computed_halves(module), "f32" if entry.uses_single_precision else "f64"}
 
 
-def _overrides(f: Kernel) -> list[str]:
+def _overrides(entries: Sequence[Entry]) -> list[str]:
     from adlir.passes.custom import overrides  # which imports xDSL
 
-    with f._entry.compiling() as (_, module):
-        found = [f"    {line}" for line in overrides(module)[:8]]
-    return found and ["  finite differences know nothing of these, so may rightly differ:", *found]
+    found = []
+    for entry in entries:
+        with entry.compiling() as (_, module):
+            found += [f"    {line}" for line in overrides(module)]
+    return found and [
+        "  finite differences know nothing of these, so may rightly differ:",
+        *found[:8],
+    ]
 
 
-def _layout(f: Kernel, name: str) -> Layout:
-    layout = f._entry.signature.buffer(name).pointee
+def _layout(signature: Signature, name: str) -> Layout:
+    layout = signature.buffer(name).pointee
     assert layout is not None
     return layout
 
 
-def _inputs(back: Gradient, host: _HostCopy) -> dict[tuple[str, ...], list[Slot]]:
+def _inputs(wrt: Sequence[str], host: _HostCopy) -> dict[tuple[str, ...], list[Slot]]:
     """The names in `wrt` by the memory that they stand for, with the slots of the first."""
     groups: dict[int, list[str]] = {}
-    for name in back._derivative.wrt:
+    for name in wrt:
         if (array := host.arrays.get(name, name)) is not None:
             groups.setdefault(id(array), []).append(name)
-    return {tuple(g): [s for s in back._inputs if s.gradient == g[0]] for g in groups.values()}
+    slots = select(host.signature.slots, wrt, None)
+    return {tuple(g): [s for s in slots if s.gradient == g[0]] for g in groups.values()}
 
 
 @dataclass

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from adlir import __version__, report
+from adlir.errors import AdlirError
 from adlir.frontend import flags
 from adlir.gradient import vjp
 from adlir.job import DEFAULT_GPU, NO_CODE, Job
@@ -16,8 +17,8 @@ from adlir.module import load
 from adlir.terminal import run_command
 
 _COMMANDS = {
-    "import": "print a kernel's IR",
-    "grad": "print a kernel's gradient",
+    "import": "print a function's IR",
+    "grad": "print a function's gradient",
     "explain": "say for each source line what became of its atomics and its tape",
 }
 _NVCC = "It also takes nvcc's options, such as -DMACRO=VALUE, -IDIRECTORY and --use_fast_math."
@@ -44,7 +45,12 @@ def _parser() -> argparse.ArgumentParser:
             name, help=summary, description=summary, epilog=_NVCC, allow_abbrev=False
         ).add_argument
         add("file", help="a .cu or .mlir file")
-        add("--entry", required=True, metavar="NAME", help="the kernel, as in 'scale<float>'")
+        add(
+            "--entry",
+            required=True,
+            metavar="NAME",
+            help="a kernel or a host function, as in 'scale<float>'",
+        )
         add("-o", "--output", metavar="FILE", help="write here instead of to standard output")
         if name == "import":
             continue
@@ -65,7 +71,9 @@ def _output(options: argparse.Namespace, for_nvcc: list[str]) -> str:
     if options.command == "import":
         with entry.compiling() as (compiler, module):
             return str(compiler.to_text(module))
-    geometry = entry.signature.geometry(options.grid, options.block, 0)
+    geometry = entry.signature.geometry(
+        *((1, 1) if entry.hosted else (options.grid, options.block)), 0
+    )
     back = vjp(
         kernel,
         options.wrt,
@@ -82,7 +90,10 @@ def _output(options: argparse.Namespace, for_nvcc: list[str]) -> str:
         module = compiler.optimise(module, job, geometry[:3], {})
         if options.emit == "mlir":
             return str(compiler.to_text(module))
-        code = compiler.emit(module, DEFAULT_GPU)
+        if entry.hosted and options.emit == "ptx":
+            cause = f"'{entry.name}' is a host function, so it has no PTX"
+            raise AdlirError(cause, entry.place, "name one of its kernels, or emit llvm")
+        code = compiler.emit(module, "cpu" if entry.hosted else DEFAULT_GPU)
         return str(
             code.text if options.emit == "llvm" else compiler.machine_code(code, DEFAULT_GPU)
         )

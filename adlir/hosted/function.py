@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from contextlib import ExitStack
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from adlir.errors import AdlirError
 from adlir.hosted.arena import arena_for
 from adlir.hosted.execution import Code, Execution
-from adlir.hosted.request import Request
+from adlir.hosted.request import Arguments, Request
 from adlir.hosted.session import Session
 from adlir.hosted.signature import HostSignature
 from adlir.job import Derivative
@@ -33,8 +34,10 @@ class Settings(NamedTuple):
 
     memory: Budget | None = None
     progress: bool | Report = False
+    is_on_cpu: bool = False
+    """Whether kernels run there in spite of the module's `device`."""
     check: bool = False
-    """Whether kernels on the CPU run in the checking mode."""
+    """Whether they then run in the checking mode."""
 
 
 class Outcome(NamedTuple):
@@ -49,10 +52,9 @@ class Function:
     def __init__(self, entry: Entry, variables: Variables, device: str | None) -> None:
         assert entry.hosted is not None
         self._entry, self._hosted, self._device = entry, entry.hosted, device
-        self._signature = HostSignature(entry.signature)
+        self._signature = HostSignature(entry.signature, self._hosted)
         self._cells = [variables.cell(variable.to_data()) for variable in self._hosted.variables]
         self._cpu = runner_for(NUMPY, CPU, entry.place)
-        self._kernels: list[Entry] | None = None
         self._launchers: dict[Hashable, list[Launcher]] = {}
         if table := next((slot for slot in entry.signature.slots if slot.members), None):
             cause = f"'{table.name}' points to pointers, which a host function cannot take"
@@ -66,12 +68,12 @@ class Function:
         """Gives the number that it returns, or None. Device work goes on the current stream."""
         return self._run(args, None, None, None, Settings()).value
 
-    def _request(self, args: tuple[Any, ...], derivative: Derivative | None) -> Request:
+    def _request(self, args: Arguments, derivative: Derivative | None) -> Request:
         return Request(self._signature, self._hosted, self._cpu, args, derivative)
 
     def _run(
         self,
-        args: tuple[Any, ...],
+        args: Arguments,
         derivative: Derivative | None,
         seeds: Any,
         tangents: Any,
@@ -98,8 +100,7 @@ class Function:
         if places and self._device == "cpu":
             raise error(f'{places[0]}, and the file was loaded with device="cpu"')
         for name in arrays if request.mode == "forward" else ():
-            is_sure = name in self._signature.written or arrays[name].device != CPU
-            if is_sure and name in request.written and not arrays[name].is_writable:
+            if name in self._signature.stored and not arrays[name].is_writable:
                 raise error(f"'{name}' is read-only, and the function writes it")
 
     def _compiled(self, request: Request) -> tuple[Program, Plan]:
@@ -116,7 +117,7 @@ class Function:
             raise KernelFault(cause, place, "check the sizes that are passed")
         return program, plan
 
-    def _runner(self, request: Request, code: Code, check: bool) -> Runner | None:
+    def _runner(self, request: Request, code: Code, settings: Settings) -> Runner | None:
         """That of the device, if the call has any use for one."""
         place = self._entry.place
         for array in request.call.arrays.values():
@@ -124,8 +125,8 @@ class Function:
                 return runner_for(array.library, array.device, place)
         if not code.uses_device:
             return None
-        if self._device != "cuda":
-            return runner_for(NUMPY, CPU, place, check)
+        if settings.is_on_cpu or self._device != "cuda":
+            return runner_for(NUMPY, CPU, place, settings.check)
         runtime = cupy().cuda.runtime
         try:
             return runner_for(CUPY, runtime.getDevice(), place)
@@ -134,9 +135,11 @@ class Function:
                 f'device="cuda" needs a GPU, and CUDA reports {problem}', place
             ) from None
 
+    @cached_property
+    def _kernels(self) -> list[Entry]:
+        return [self._entry.launched(kernel) for kernel in self._hosted.kernels]
+
     def _launchers_for(self, runner: Runner, derivative: Derivative | None) -> list[Launcher]:
-        if self._kernels is None:
-            self._kernels = [self._entry.launched(kernel) for kernel in self._hosted.kernels]
         disabled = derivative.disabled if derivative else ()
         is_fixed = bool(
             derivative and (derivative.deterministic or runner.library.wants_determinism())
@@ -152,7 +155,7 @@ class Function:
         self, request: Request, program: Program, plan: Plan, settings: Settings
     ) -> Outcome:
         code = Code.of(program)
-        device = self._runner(request, code, settings.check)
+        device = self._runner(request, code, settings)
         runner = device or self._cpu
         with ExitStack() as held:
             enter = held.enter_context

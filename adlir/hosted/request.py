@@ -12,11 +12,13 @@ from adlir.dialects.signature import SEED, TANGENT, Slot
 from adlir.hosted.signature import HostAdjoints, HostSignature
 from adlir.job import Derivative, Job
 from adlir.parameters import select
-from adlir.runtime.arguments import Groups
+from adlir.runtime.arguments import Groups, Spread
 from adlir.runtime.arrays import CPU, Array, as_array
 from adlir.runtime.routine import Fresh, Work
 from adlir.runtime.runner import Runner
 from adlir.tangents import Tangents
+
+Arguments = tuple[Any, ...] | Spread
 
 
 class Request:
@@ -27,12 +29,12 @@ class Request:
         signature: HostSignature,
         hosted: Hosted,
         runner: Runner,
-        args: tuple[Any, ...],
+        args: Arguments,
         derivative: Derivative | None,
     ) -> None:
         self.signature, self.derivative = signature, derivative
         self.call = call = signature.call(args)
-        self.written = signature.written | {p.slot for p in hosted.placements if p.is_written}
+        self.written = signature.written
         self.inputs: list[Slot] = []
         self.outputs: list[Slot] = []
         overlap: Groups = ()

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from adlir.adjoints import Adjoints
-from adlir.dialects.hosted import RETURN, is_region
+from adlir.dialects.hosted import RETURN, Hosted, is_region
 from adlir.dialects.signature import Slot
 from adlir.runtime import dtypes
 from adlir.runtime.arguments import Call, Signature, Spread
@@ -20,16 +20,21 @@ class HostSignature(Signature):
 
     noun = "function"
 
-    def __init__(self, whole: Signature) -> None:
+    def __init__(self, whole: Signature, hosted: Hosted) -> None:
         slots = [slot for slot in whole.slots if not is_region(slot.name)]
-        super().__init__(slots, whole.written, whole.place, whole.cells)
+        self.stored = frozenset(slot.name for slot in slots if slot.name in whole.written)
+        """The plain arrays that it writes. Of placed ones, `written` has all that it may."""
+        written = self.stored | {found.slot for found in hosted.placements if found.is_written}
+        super().__init__(slots, written, whole.place, whole.cells)
         self.returned = next(
             (s.pointee and s.pointee.only_scalar for s in slots if s.name == RETURN), None
         )
         """The type of the number that it returns."""
         self.names = [name for name in self.declared if name != RETURN]
 
-    def call(self, args: tuple[Any, ...]) -> Call:
+    def call(self, args: tuple[Any, ...] | Spread) -> Call:
+        if isinstance(args, Spread):
+            return self.bind(1, 1, args, 0)
         if len(args) != len(self.names):
             count, names = len(self.names), ", ".join(self.names)
             raise self.error(f"the function takes {count} arguments ({names}), and got {len(args)}")
