@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from xdsl.dialects import arith, scf
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import ad, mem, protocol, rt, simt
 from adlir.dialects.hosted import is_region, split_plane
