@@ -107,7 +107,7 @@ class Function:
         work = request.work()
         program = self._entry.program(request.job, work, self._cpu)
         plan = self._cpu.plan(program, work.numbers(program))
-        assert plan is not None
+        assert plan is not None and not plan.buffers
         if plan.fault:
             cause, place = plan.fault
             for name in (name for name in request.unreachable if f"'{name}'" in cause):

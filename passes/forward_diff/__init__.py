@@ -68,7 +68,7 @@ class ForwardDiffPass(KernelPass):
         if launch.is_host and is_first:
             prepare_host(launch, request, activity)
         directions = prepare_directions(launch, request, activity, self.directions, self.loaded)
-        if not self.primal:
+        if not (self.primal or launch.is_host):
             copy_written(launch, activity)
         Sweep(activity, directions).run(launch.body)
         drop_markers(launch.body)
