@@ -44,9 +44,9 @@ def test_every_pass_has_a_file():
 
 
 def test_every_operation_is_in_the_round_trip():
-    from adlir.dialects import ad, host, mem, ptx, simt
+    from adlir.dialects import ad, host, mem, ptx, rt, simt
 
     lines = (LIT / "round-trip.mlir").read_text().splitlines()
     checked = {word for line in lines if "// CHECK" in line for word in line.split()}
-    dialects = (ad.Ad, host.Host, mem.Mem, ptx.Ptx, simt.Simt)
+    dialects = (ad.Ad, host.Host, mem.Mem, ptx.Ptx, rt.Rt, simt.Simt)
     assert checked >= {op.name for dialect in dialects for op in dialect.operations}

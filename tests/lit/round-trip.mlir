@@ -133,3 +133,44 @@ func.func @all(%p: !mem.ptr, %outer: !ad.tape, %x: f32, %n: i64, %i: i32, %mask:
   host.code "nvvm" {k = {shared = 0 : i64}} ["define void @k() {", "}"]
   func.return
 }
+
+// CHECK: func.func @requests
+func.func @requests(%p: !mem.ptr, %x: f32, %n: i64, %byte: i8) {
+  // CHECK-NEXT: %heap = rt.allocate "host" %n in %p
+  %heap = rt.allocate "host" %n in %p
+  // CHECK-NEXT: %stack = rt.allocate "stack" %n in %p tangent
+  %stack = rt.allocate "stack" %n in %p tangent
+  // CHECK-NEXT: rt.release "device" %p[%n]
+  rt.release "device" %p[%n]
+  // CHECK-NEXT: %symbol = rt.symbol 0 : i64 in %p
+  %symbol = rt.symbol 0 : i64 in %p
+  // CHECK-NEXT: %copied = rt.copy %n from %p[%heap] to %p[%symbol]
+  %copied = rt.copy %n from %p[%heap] to %p[%symbol]
+  // CHECK-NEXT: %moved = rt.copy %n from %p[%heap] to %p[%stack] active tangent
+  %moved = rt.copy %n from %p[%heap] to %p[%stack] active tangent
+  // CHECK-NEXT: %filled = rt.fill %n of %byte to %p[%heap]
+  %filled = rt.fill %n of %byte to %p[%heap]
+  // CHECK-NEXT: %bare = rt.launch 1 : i64 on [%n, %n, %n, %n, %n, %n, %n] () in []
+  %bare = rt.launch 1 : i64 on [%n, %n, %n, %n, %n, %n, %n] () in []
+  // CHECK-NEXT: %full = rt.launch 0 : i64 on [%n, %n, %n, %n, %n, %n, %n] (%n, %x : i64, f32) in [%p] active [1 : i64] along %x : f32 tangent
+  %full = rt.launch 0 : i64 on [%n, %n, %n, %n, %n, %n, %n] (%n, %x : i64, f32) in [%p] active [1 : i64] along %x : f32 tangent
+  // CHECK-NEXT: rt.reverse_allocate %n at %p[%heap]
+  rt.reverse_allocate %n at %p[%heap]
+  // CHECK-NEXT: rt.reverse_copy %moved, %n from %p[%heap] to %p[%stack]
+  rt.reverse_copy %moved, %n from %p[%heap] to %p[%stack]
+  // CHECK-NEXT: rt.reverse_fill %filled, %n to %p[%heap]
+  rt.reverse_fill %filled, %n to %p[%heap]
+  // CHECK-NEXT: rt.reverse_launch %bare in []
+  rt.reverse_launch %bare in []
+  // CHECK-NEXT: %adjoint, %change = rt.reverse_launch %full in [%p] tangent : f32, f32
+  %adjoint, %change = rt.reverse_launch %full in [%p] tangent : f32, f32
+  // CHECK-NEXT: rt.expect i64 at %p[%heap]
+  rt.expect i64 at %p[%heap]
+  // CHECK-NEXT: rt.fail "abort was called"
+  rt.fail "abort was called"
+  // CHECK-NEXT: rt.push %n, %x as 0 : i64 : i64, f32
+  rt.push %n, %x as 0 : i64 : i64, f32
+  // CHECK-NEXT: %first, %second = rt.pop as 0 : i64 : i64, f32
+  %first, %second = rt.pop as 0 : i64 : i64, f32
+  func.return
+}
