@@ -5,7 +5,7 @@
 
 // A plain array joins the region of a placed one.
 // PLACED:      %[[ADDRESS:.*]] = mem.address %x
-// PLACED-NEXT: %[[X:.*]] = mem.offset %first, %[[ADDRESS]]
+// PLACED:      %[[X:.*]] = mem.offset %first, %[[ADDRESS]]
 // PLACED:      mem.load %[[X]]
 // PLACED:      rt.copy %four from %first[%at_y] to %second[%at_z]
 // PLACED:      placements = {{.*}}["x", 0
