@@ -15,9 +15,19 @@ from adlir.frontend.pruning import Pruner
 from adlir.frontend.source import Source
 from adlir.frontend.watching import watched
 
-__all__ = ["ENTRY", "MAIN", "compile_cuda", "is_ours"]
+__all__ = [
+    "ENTRY",
+    "MAIN",
+    "compile_cuda",
+    "entry_symbol",
+    "is_ours",
+    "launched_side",
+    "split_sides",
+]
 
 _ENTRY_NAME = re.compile(r"(::)?\w+(::\w+)*\s*(<[\w\s:,<>*&()+\-.]*>)?")
+_POINTER = re.compile(rf'^(@{ENTRY} = [^@\n]* ptr )(@"[^"]*"|@[-\w.$]+)', re.MULTILINE)
+_HOST_SIDE = "\n; The host's side\n"
 _REMEDIES = {
     "-includeadlir/containers.h": r"'(std::)?(tuple|array|make_tuple|tie|initializer_list)\b",
     "-std=c++17": r"no matching constructor|ambiguous|expected unqualified-id|result_of",
@@ -46,14 +56,45 @@ def compile_cuda(source: Source, entry: str | None) -> Compiled:
     return Compiled(flags.arithmetic(llvm, source.options), headers)
 
 
+def split_sides(llvm: str) -> tuple[str, str]:
+    """The device's module, and the host's. That is empty unless the entry is a host function."""
+    device, _, host = llvm.partition(_HOST_SIDE)
+    return device, host
+
+
+def launched_side(llvm: str, symbol: str) -> str:
+    """From the IR of a host function, that of a kernel which it launches."""
+    return _POINTER.sub(lambda line: f"{line[1]}@{symbol}", split_sides(llvm)[0], count=1)
+
+
+def entry_symbol(llvm: str) -> str:
+    """What `ENTRY` points to, if that is a whole function or variable."""
+    pointer = _POINTER.search(llvm)
+    return pointer[2] if pointer else ""
+
+
 def _compile(source: Source, entry: str | None) -> Compiled:
     if entry is not None and not _ENTRY_NAME.fullmatch(entry):
         hint = "write it as in C++: 'name', 'space::name' or 'name<float, 4>'"
         raise AdlirError(f"{entry!r} is not the name of a function", Place(source.name), hint)
-    tail = f'\n\n#line 1 "{ENTRY}"\n__attribute__((device, used)) auto* {ENTRY} = &{entry};\n'
+    device = _side(source, entry, for_host=False)
+    symbol = re.escape(entry_symbol(device.llvm))
+    head = re.search(rf"^(define|declare) [^@\n]*(?={symbol}\()", device.llvm, re.MULTILINE)
+    if not symbol or not head or "ptx_kernel" in head[0]:
+        return device
+    host = _side(source, entry, for_host=True)
+    if not re.search(rf"^define [^@\n]*{symbol}\(", host.llvm, re.MULTILINE):
+        return device
+    llvm = "".join([device.llvm, _HOST_SIDE, host.llvm])
+    return Compiled(llvm, [*dict.fromkeys(device.headers + host.headers)])
+
+
+def _side(source: Source, entry: str | None, for_host: bool) -> Compiled:
+    attributes = "used" if for_host else "device, used"
+    tail = f'\n\n#line 1 "{ENTRY}"\n__attribute__(({attributes})) auto* {ENTRY} = &{entry};\n'
     tail, action = ("", CHECK) if entry is None else (tail, EMIT)
-    key = ["pruned", source.name, source.text, source.directory, source.options]
-    with driver(source) as clang:
+    key = ["pruned", source.name, source.text, source.directory, source.options, for_host]
+    with driver(source, for_host) as clang:
         record = cache.get(key)
         if record and cache.is_unchanged(record["files"]):
             pruner = Pruner.from_data(clang, record["pruner"])

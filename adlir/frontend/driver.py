@@ -27,14 +27,24 @@ _MADE = "__adlir_include"
 """The directory of the headers that are written for one source."""
 
 _FLAGS = """
-    -x cuda --target=x86_64-linux-musl --cuda-device-only -nocudainc -nocudalib -nostdinc
-    --cuda-path=/nonexistent --cuda-gpu-arch=sm_90 --cuda-feature=+ptx80 -std=c++20 -fno-exceptions
+    -x cuda -nocudainc -nocudalib -nostdinc
+    --cuda-path=/nonexistent --cuda-gpu-arch=sm_90 --cuda-feature=+ptx80 -std=c++20
     -O2 -Xclang -disable-llvm-passes -Xclang -disable-lifetime-markers -fno-strict-aliasing
     -g -fstandalone-debug --cuda-noopt-device-debug -fno-discard-value-names
     -fdebug-compilation-dir=.
     -fno-strict-return -Wno-everything
     -fno-caret-diagnostics -fno-color-diagnostics
 """.split()  # noqa: SIM905
+_DEVICE_FLAGS = ["--target=x86_64-linux-musl", "--cuda-device-only", "-fno-exceptions"]
+_HOST_FLAGS = """
+    --target=nvptx64-unknown-linux-musl --cuda-host-only -U__CUDA_ARCH__ -U__NVPTX__ -U__PTX__
+    -D__x86_64__ -D__x86_64 -D__amd64__ -D__linux__ -D__linux -D__unix__ -D__unix -D_GNU_SOURCE
+    -fcxx-exceptions -fignore-exceptions -U__cpp_exceptions -U__EXCEPTIONS
+    -fno-threadsafe-statics -fmath-errno -ffp-contract=off -Dthread_local= -D__thread=
+    -Xclang -fcuda-include-gpubinary -Xclang binary
+""".split()  # noqa: SIM905
+"""The GPU's ABI has x86's layouts, and packs no struct into integers. With any file for a binary,
+clang registers each kernel and variable under the name that it has on the device."""
 _LAUNCH = re.compile(r"(?<!operator)(?<!operator )(< *< *<)([^;]{1,1000}?)(> *> *>)(?=\s*\()")
 _INCLUDE = re.compile(r'^#include *[<"]([^>"\n]*)', re.MULTILINE)
 CHECK = ("-fsyntax-only",)
@@ -49,17 +59,23 @@ def is_ours(file: str) -> bool:
 
 
 @contextmanager
-def driver(source: Source) -> Iterator[Driver]:
+def driver(source: Source, for_host: bool = False) -> Iterator[Driver]:
     try:
         with tempfile.TemporaryDirectory(prefix="adlir-") as directory:
-            yield Driver(source, Path(directory))
+            yield Driver(source, Path(directory), for_host)
     except OSError as problem:
         raise AdlirError(f"cannot write a temporary file: {problem}") from None
 
 
 class Driver:
-    def __init__(self, source: Source, directory: Path) -> None:
+    def __init__(self, source: Source, directory: Path, for_host: bool) -> None:
         self.source = source
+        self._flags = [*_FLAGS, *(_HOST_FLAGS if for_host else _DEVICE_FLAGS)]
+        self._early = [
+            option
+            for option in shields.early(source.options)
+            if not (for_host and option.startswith("-D__CUDA_ARCH__="))
+        ]
         self.text = _LAUNCH.sub(_close_up, source.text)
         """What clang is to see of it."""
         self._directory = directory
@@ -73,6 +89,7 @@ class Driver:
         self._deadline = time.monotonic() + zig.TIMEOUT
         self._standard = [option for option in source.options if option.startswith("-std=")]
         self._hidden: set[str] = set()
+        self._write("binary", "")
         self._write(f"{_MADE}/options", macros := shields.late(source.options))
         self._hide(macros + source.text)
 
@@ -96,7 +113,8 @@ class Driver:
         """A header that is not found is no error here, and is left in `absent`."""
         self._write(MAIN, text)
         paths = [_MADE, *libraries.folders()]
-        arguments = [*_FLAGS, *self._standard, *shields.early(options := self.source.options)]
+        options = self.source.options
+        arguments = [*self._flags, *self._standard, *self._early]
         arguments += [f"-I{path}" for path in self.search_path if path not in self._replaced]
         arguments += ["-iquote", self.source.directory]
         arguments += [word for path in paths for word in ("-isystem", str(path))]
@@ -122,7 +140,7 @@ class Driver:
     def run_preprocessed(self, text: str, *action: str) -> CompletedProcess[str]:
         """Its messages give lines of `text` itself."""
         self._write(MAIN, text)
-        arguments = [*_FLAGS, *self._standard]
+        arguments = [*self._flags, *self._standard]
         arguments += ["-Xclang", "-fno-diagnostics-use-presumed-location"]
         arguments += ["-ferror-limit=1000", "-ftemplate-backtrace-limit=0", "-fno-spell-checking"]
         return self._clang([*arguments, MAIN, *action])

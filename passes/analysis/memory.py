@@ -96,7 +96,7 @@ def congruence(value: SSAValue, depth: int = 12) -> Offsets:
     return Offsets(0, 1)
 
 
-def _displacement(op: Operation) -> Offsets:
+def displacement_of(op: Operation) -> Offsets:
     amount = congruence(op.operands[1])
     if amount.period and "at_most" in op.properties:
         scaling = producer(op.operands[1], arith.MuliOp)
@@ -182,7 +182,7 @@ class Memory:
                 if type(op) in ROOTS:
                     roots.append(result)
                 elif type(op) is mem.OffsetOp:
-                    flows.append((result, op.operands[0], _displacement(op)))
+                    flows.append((result, op.operands[0], displacement_of(op)))
                 elif type(op) is arith.SelectOp:
                     flows += [(result, choice, Offsets()) for choice in op.operands[1:]]
                 elif type(op) is scf.IfOp:

@@ -36,7 +36,7 @@ UNSUPPORTED = {
         "grid.sync",
     ),
     "linked-list": (in_parameters("S* s", "struct S { S* next; };"), "of its own type"),
-    "host-function": ("\n\nfloat k(float x) { return x; } // here", "'k' is a host function"),
+    "undefined": ("\n\nfloat k(float x); // here", "'k' is not a function that this file defines"),
     "device-function": ("\n__device__ float k(float x) { return x; } // here", "not a kernel"),
 }
 NO_DERIVATIVE = {

@@ -12,7 +12,7 @@ from xdsl.irdl import IRDLOperation, irdl_op_definition, prop_def, var_operand_d
 
 from adlir.dialects.signature import Layout
 from adlir.frontend.llvm.layouts import Layouts, Pieces, piece_alignment, pieces_of
-from adlir.passes.analysis.memory import congruence
+from adlir.passes.analysis.memory import Memory, congruence
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.regions import erase
 from adlir.passes.support.values import (
@@ -27,7 +27,7 @@ from adlir.passes.support.values import (
     walk,
 )
 
-_STRAIGHT = 256
+STRAIGHT = 256
 """The most bytes that are copied without a loop."""
 
 
@@ -48,15 +48,15 @@ def split_copies(
     pending: list[Operation] = [op for op in walk(body) if type(op) is CopyOp]
     while pending:  # a copy may move the pointer that another one goes through
         resolve()
-        layouts = Layouts(body, declared)
+        layouts = Layouts(Memory(body), declared)
         known = layouts.memory.targets
         ready = [op for op in pending if all(known(v) for v in op.operands if is_pointer(v.type))]
         for op in ready or pending[:1]:
-            _split(op, layouts.at(*op.operands[:2]))
+            split_copy(op, layouts.at(*op.operands[:2]))
             pending.remove(op)
 
 
-def _split(op: Operation, layout: Layout) -> None:
+def split_copy(op: Operation, layout: Layout) -> None:
     b, (target, source, size) = Builder.before(op), op.operands
     aligns, size = from_attribute(op.properties["aligns"]), b.resize(size, i64, signed=False)
 
@@ -73,10 +73,10 @@ def _split(op: Operation, layout: Layout) -> None:
         for value, (k, kind) in zip(values, pieces, strict=True):
             b.store(value, at(target, k), align=piece_alignment(gcd(aligns[0], step), k, kind))
 
-    if constant(size) is not None and constant(size) <= _STRAIGHT:
+    if constant(size) is not None and constant(size) <= STRAIGHT:
         move(b, 0, pieces_of(layout, constant(size)))
     elif text(op, "kind") == "memmove":
-        raise refusal(op, f"memmove needs a constant size of at most {_STRAIGHT} bytes")
+        raise refusal(op, f"memmove needs a constant size of at most {STRAIGHT} bytes")
     else:
         step, whole = layout.size, b.div(size, layout.size)
         b.loop(

@@ -13,14 +13,13 @@ from math import gcd
 
 from adlir.frontend.llvm import inliner
 from adlir.frontend.llvm.calls import readable
-from adlir.frontend.llvm.inliner import NAME, SYMBOL, TYPE, edit, placeholder, renamed
+from adlir.frontend.llvm.inliner import NAME, REALS, SYMBOL, TYPE, edit, placeholder, renamed
 from adlir.frontend.llvm.recursion import remove_recursion
 from adlir.frontend.llvm.syntax import ModuleText, Parser, Unsupported
 
 MAX_SCALARS = 1024
 """In one value that a rule takes, or whose gradient is stopped."""
 _MODES = ("vjp", "jvp")
-_REALS = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double"}
 _ENTRY = re.compile(r'^(@"?\w*__adlir_(vjp|jvp)_\d[^=]* = [^{\n]*)(\{ .* \})', re.MULTILINE)
 _EACH = re.compile(
     rf"  call void @__adlir_each_(\w+)\(ptr[^,\n]* (%{NAME}), ptr[^,\n]* (\S+), ptr[^,\n]* (\S+), "
@@ -189,7 +188,7 @@ def _by_scalar(module: ModuleText, body: str) -> str:
             name, align = f"%each.{call.start()}.{offset}", gcd(int(alloca[2]), offset)
             lines += [f"{name}.p = getelementptr i8, ptr {first}, i64 {offset}"]
             lines += [f"{name}.q = getelementptr i8, ptr {second}, i64 {offset}"]
-            lines += _action(action, name, _REALS.get(scalar, scalar), align, token)
+            lines += _action(action, name, REALS.get(scalar, scalar), align, token)
         return "\n".join(f"  {line}" for line in lines)
 
     return _EACH.sub(spelled, body) if "@__adlir_each_" in body else body
@@ -204,7 +203,7 @@ def _action(action: str, name: str, kind: str, align: int, token: str) -> list[s
         call = f"{name} = call {kind} {_marker(of)}({', '.join(arguments)})"
         return [call, f"store {kind} {name}, ptr {name}.p, align {align}"]
 
-    is_real = kind in _REALS.values()
+    is_real = kind in REALS.values()
     if action == "zero" or (action == "derivative" and not is_real):
         return [f"store {kind} zeroinitializer, ptr {name}.p, align {align}"]
     if action == "stop" or (action == "attach" and not is_real and kind != "ptr"):

@@ -14,6 +14,11 @@ Node = dict[str, str]
 POINTERS = ("DW_TAG_pointer_type", "DW_TAG_reference_type")
 
 
+def debug_of(line: str) -> str:
+    reference = re.search(r"!dbg (!\d+)", line)
+    return reference[1] if reference else ""
+
+
 class DebugInfo:
     def __init__(self, module: ModuleText, main: str) -> None:
         self.definitions = module.definitions
@@ -45,6 +50,11 @@ class DebugInfo:
         if int(node.get("line", 0)) and not is_ours(name):
             return Place(name, int(node["line"]), int(node.get("column", 0)))
         return self.place(node.get("inlinedAt", ""))
+
+    def function_name(self, header: str) -> str:
+        """With its template arguments, if those are short. `header` is that of a definition."""
+        name = self.node(debug_of(header)).get("name", "")
+        return name if len(name) < 60 and "(" not in name else name.partition("<")[0]
 
     def parameters(self, subprogram: str) -> list[tuple[str, str]]:
         """The name and the type of each."""

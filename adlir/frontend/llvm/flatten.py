@@ -22,7 +22,7 @@ def flatten(text: str, module: ModuleText, symbol: str, entry: str) -> ModuleTex
             raise Unsupported(f"{cause} once its calls are inlined")
 
     check_size(module)
-    module = ModuleText(_inlinable(text))
+    module = ModuleText(inlinable(text))
     flat = inline_all(module, symbol, check_size)
     if not has_indirect_calls(flat.functions[symbol][3]):
         return flat
@@ -30,7 +30,7 @@ def flatten(text: str, module: ModuleText, symbol: str, entry: str) -> ModuleTex
     return inline_all(module, symbol, check_size)
 
 
-def _inlinable(text: str) -> str:
+def inlinable(text: str) -> str:
     text = re.sub(r"^ +#dbg_.*\n", "", text, flags=re.MULTILINE)
     return re.sub(
         r"^attributes .*",

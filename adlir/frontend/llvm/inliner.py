@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import Any
 
 import llvmlite.binding as llvm
 
@@ -17,19 +18,26 @@ from adlir.frontend.llvm.syntax import ModuleText, unescape
 NAME = r'(?:"[^"]*"|[-\w.$]+)'
 TYPE = rf"(?:void|i\d+|half|bfloat|float|double|ptr|%{NAME}|[<{{\[].*[>}}\]])"
 SYMBOL = re.compile(rf"@{NAME}")
+REALS = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double"}
 
 _ROUND = ("always_inliner", "sroa", "sroa", "sccp")
 INLINE = ("global_dead_code_eliminate", *_ROUND, *_ROUND, "aggressive_dce", "instruction_namer")
 """The first round can reveal the target of a function pointer. More would blur loops and types."""
 
 
-def run(text: str, keep: Collection[str], passes: Iterable[str] = INLINE) -> ModuleText:
-    """Every function may be inlined, and all but those in `keep` may then be dropped."""
-    if 'declare void @"' in text:  # we have edited it, and LLVM aborts if it finds a fault itself
+def parse(text: str, context: Any) -> Any:
+    if re.search(
+        r'declare void @("|__adlir\.)', text
+    ):  # we have edited it, and LLVM aborts if it finds a fault itself
         bare = text.replace('!"Debug Info Version"', '!"unchecked"')
         bare = re.sub(r",? !dbg !\d+|^!llvm\.dbg\.cu .*", "", bare, flags=re.MULTILINE)
         llvm.parse_assembly(bare, llvm.create_context()).verify()
-    module = llvm.parse_assembly(text, llvm.create_context())
+    return llvm.parse_assembly(text, context)
+
+
+def run(text: str, keep: Collection[str], passes: Iterable[str] = INLINE) -> ModuleText:
+    """Every function may be inlined, and all but those in `keep` may then be dropped."""
+    module = parse(text, llvm.create_context())
     kept = {unescape(symbol.strip('@"')).decode() for symbol in keep}
     for function in module.functions:
         if not function.is_declaration:
@@ -49,8 +57,18 @@ def placeholder(kind: str, symbol: str) -> str:
 
 def declare(text: str, symbols: Iterable[str]) -> str:
     """A call need not have the type that its callee is declared with."""
-    lines = (f"declare void {symbol}()\n" for symbol in dict.fromkeys(symbols))
-    return text + "".join(line for line in lines if line[:-1] not in text)
+    known = set(re.findall(rf"^de(?:clare|fine) [^@\n]*(@{NAME})", text, re.MULTILINE))
+    return text + "".join(f"declare void {s}()\n" for s in dict.fromkeys(symbols) if s not in known)
+
+
+def define(head: str, lines: Iterable[str]) -> str:
+    body = "".join(f"{line}\n" if line.endswith(":") else f"  {line}\n" for line in lines)
+    return f"define {head} {{\nentry:\n{body}}}\n"
+
+
+def llvm_type(scalar: str) -> str:
+    """That of a scalar of a `Layout`."""
+    return REALS.get(scalar) or {"bool": "i1", "ptr": "ptr"}.get(scalar) or f"i{scalar[1:]}"
 
 
 def renamed(code: str, names: Mapping[str, str]) -> str:

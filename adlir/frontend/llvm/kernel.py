@@ -12,14 +12,14 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp
 from adlir.dialects import mem
 from adlir.dialects.signature import VARIABLES, Variable, layout_of
 from adlir.errors import AdlirError, Place
-from adlir.frontend.clang import ENTRY
+from adlir.frontend.clang import ENTRY, entry_symbol
 from adlir.frontend.llvm.buffers import Buffers
 from adlir.frontend.llvm.copies import split_copies
-from adlir.frontend.llvm.debug_info import DebugInfo
+from adlir.frontend.llvm.debug_info import DebugInfo, debug_of
 from adlir.frontend.llvm.flatten import flatten
 from adlir.frontend.llvm.flow_graph import build_graph
 from adlir.frontend.llvm.instructions import Lowering, Variables
-from adlir.frontend.llvm.layouts import widen_subscript_bounds
+from adlir.frontend.llvm.layouts import Layouts, widen_subscript_bounds
 from adlir.frontend.llvm.markers import resolve_shadows
 from adlir.frontend.llvm.moves import retype_moves
 from adlir.frontend.llvm.slots import Slots
@@ -46,19 +46,17 @@ from adlir.passes.support.values import (
 
 def import_kernel(text: str, entry: str, source: Source, in_memory: bool = False) -> ModuleOp:
     """In `text`, clang's `ENTRY` points to the kernel. `in_memory` passes no variable by value."""
-    pointer = re.search(rf'^@{ENTRY} = .* ptr (@"[^"]*"|@[-\w.$]+)', text, re.MULTILINE)
-    original, file = ModuleText(text), source.name
-    if not pointer or pointer[1] not in original.functions:
-        cause = f"'{entry}' is a host function or has no definition, and only kernels are supported"
+    symbol, original, file = entry_symbol(text), ModuleText(text), source.name
+    if symbol not in original.functions:
+        cause = f"'{entry}' is not a function that this file defines"
         raise AdlirError(
             cause, source.place_of_call(entry.partition("<")[0].rpartition(":")[2].strip())
         )
-    symbol = pointer[1]
     debug = DebugInfo(original, file)
-    place = debug.place(_debug(original.functions[symbol][2])) or Place(file)
+    place = debug.place(debug_of(original.functions[symbol][2])) or Place(file)
     if "ptx_kernel" not in original.functions[symbol][0].partition("@")[0]:
         raise AdlirError(
-            f"'{entry}' is not a kernel", place, "only __global__ functions can be called"
+            f"'{entry}' is not a kernel", place, "only kernels and host functions can be called"
         )
     try:
         flat = flatten(keep_open(text, debug), original, symbol, entry)
@@ -110,37 +108,43 @@ def _is_sound(data: Any) -> bool:
         return False
 
 
-def _debug(line: str) -> str:
-    reference = re.search(r"!dbg (!\d+)", line)
-    return reference[1] if reference else ""
+def empty_kernel(entry: str, place: Place) -> gpu.FuncOp:
+    kernel = gpu.FuncOp(re.sub(r"\W+", "_", entry).strip("_"), ([], ()), kernel=True)
+    kernel.location = location(place)
+    return kernel
+
+
+def parse_blocks(
+    module: ModuleText, debug: DebugInfo, symbol: str, place: Place
+) -> dict[str, list[Instruction]]:
+    return {
+        label: [_parse(module, debug, line, place) for line in lines]
+        for label, lines in module.blocks(symbol).items()
+    }
 
 
 def _import(
     module: ModuleText, symbol: str, entry: str, place: Place, file: str, indexed: set[str]
 ) -> ModuleOp:
     debug, header = DebugInfo(module, file), module.functions[symbol][2]
-    kernel = gpu.FuncOp(re.sub(r"\W+", "_", entry).strip("_"), ([], ()), kernel=True)
-    kernel.location = location(place)
+    kernel = empty_kernel(entry, place)
     body = kernel.body.block
     b, buffers = Builder(body, None, kernel.location), Buffers(module, debug, body, indexed)
     variables: Variables = {}
-    parameters = zip(_declared(module, header), debug.parameters(_debug(header)), strict=True)
+    parameters = zip(_declared(module, header), debug.parameters(debug_of(header)), strict=True)
     for (variable, by_value), (name, kind) in parameters:
         slots = Slots(debug).of(name, debug.resolve(kind))
         variables[variable] = (buffers.parameter(b, by_value, slots),)
-    blocks = {
-        label: [_parse(module, debug, line, place) for line in lines]
-        for label, lines in module.blocks(symbol).items()
-    }
+    blocks = parse_blocks(module, debug, symbol, place)
     structure(b, build_graph(blocks), Lowering(module, debug, buffers), variables)
     b.insert(gpu.ReturnOp([]))
     kernel.properties["function_type"] = FunctionType.from_lists(body.arg_types, ())
     tables = Tables(body, buffers.slots)
     tables.resolve()
-    widen_subscript_bounds(body, buffers.layouts)
+    widen_subscript_bounds(body, buffers.layouts, Memory(body))
     split_copies(body, buffers.layouts, tables.resolve)
     tables.resolve()
-    retype_moves(body, buffers.layouts)
+    retype_moves(body, buffers.layouts, lambda: Layouts(Memory(body), buffers.layouts))
     tables.resolve()
     resolve_shadows(body)
     tables.check(memory := Memory(body))
@@ -194,7 +198,7 @@ def _parse(module: ModuleText, debug: DebugInfo, line: str, fallback: Place) -> 
         instruction = Parser(module, line).instruction()
     except Unsupported as problem:
         raise AdlirError(
-            problem.args[0], debug.place(_debug(line)) or fallback, *problem.args[1:]
+            problem.args[0], debug.place(debug_of(line)) or fallback, *problem.args[1:]
         ) from None
-    instruction.debug = _debug(line)
+    instruction.debug = debug_of(line)
     return instruction

@@ -25,14 +25,24 @@ Pieces = list[tuple[int, Attribute]]
 
 
 class Layouts:
-    def __init__(self, body: Block, declared: dict[SSAValue, Layout]) -> None:
-        self.memory = Memory(body)
+    def __init__(
+        self, memory: Memory, declared: dict[SSAValue, Layout], guesses: bool = True
+    ) -> None:
+        self.memory = memory
         self.layouts = {root: _reduced(layout) for root, layout in declared.items()}
-        for root, accesses in self.memory.by_root.items():
+        for root, accesses in memory.by_root.items() if guesses else ():
             # Raw storage is taken to hold the one kind of float that it is used for.
             reals = {str(kind) for kind in map(accessed_type, accesses) if is_float(kind)}
-            if len(reals) == 1 and (root not in declared or _is_raw(declared[root])):
+            if len(reals) == 1 and (root not in declared or is_raw(declared[root])):
                 self.layouts[root] = Layout.of(reals.pop())
+
+    def is_known(self, pointer: SSAValue) -> bool:
+        """Whether `at` holds for every buffer that `pointer` may lead to."""
+        targets = self.memory.targets(pointer)
+        return bool(targets) and all(
+            (layout := self.layouts.get(root)) and layout.fields and not at.period % layout.size
+            for root, at in targets.items()
+        )
 
     def at(self, *pointers: SSAValue) -> Layout:
         """What repeats from these addresses on. One with floats or pointers is believed."""
@@ -49,9 +59,8 @@ class Layouts:
         return best
 
 
-def widen_subscript_bounds(body: Block, declared: dict[SSAValue, Layout]) -> None:
+def widen_subscript_bounds(body: Block, declared: dict[SSAValue, Layout], memory: Memory) -> None:
     """Code may index from one row of an array into the next, up to where the type changes."""
-    memory = Memory(body)
     for op in walk(body):
         if not isinstance(op, mem.OffsetOp) or op.at_most is None:
             continue
@@ -63,7 +72,7 @@ def widen_subscript_bounds(body: Block, declared: dict[SSAValue, Layout]) -> Non
                     op.properties["at_most"] = to_attribute(reach)
 
 
-def _is_raw(layout: Layout) -> bool:
+def is_raw(layout: Layout) -> bool:
     return not layout.fields or (layout.only_scalar or "ptr")[0] in "iu"
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain
 from typing import Any
 
@@ -39,7 +39,9 @@ from adlir.passes.support.values import (
 _BYTES = ("i8", "u8")
 
 
-def retype_moves(body: Block, declared: dict[SSAValue, Layout]) -> None:
+def retype_moves(
+    body: Block, declared: dict[SSAValue, Layout], analyse: Callable[[], Layouts]
+) -> None:
     """The bits stay the same, so this is right even where they were an integer after all."""
     retyper = _Retyper()
     for op in walk(body):
@@ -50,8 +52,9 @@ def retype_moves(body: Block, declared: dict[SSAValue, Layout]) -> None:
             halves = ((op.operands[0], 0), (op.operands[0], 4))
             if joined := _join(*halves, retyper):
                 erase(op, joined)
-    _retype_halves(body, declared, retyper)
-    layouts = Layouts(body, declared)
+    layouts = analyse()
+    if _retype_halves(body, layouts.memory, declared, retyper):
+        layouts = analyse()
     for op in walk(body):
         if type(op) is mem.StoreOp and is_integer(op.value.type):
             _retype_store(op, layouts, retyper)
@@ -105,12 +108,14 @@ def _split(store: mem.StoreOp, pieces: Pieces, retyper: _Retyper) -> None:
     erase(store)
 
 
-def _retype_halves(body: Block, declared: dict[SSAValue, Layout], retyper: _Retyper) -> None:
-    """Splits the stores of 16-bit numbers, which travel as floats too.
+def _retype_halves(
+    body: Block, memory: Memory, declared: dict[SSAValue, Layout], retyper: _Retyper
+) -> bool:
+    """Splits the stores of 16-bit numbers, which travel as floats too. Tells if there were any.
 
     An array of the caller's holds what it is declared to, and any other what is stored in it.
     """
-    memory, held = Memory(body), defaultdict[SSAValue, set[Attribute]](set)
+    held = defaultdict[SSAValue, set[Attribute]](set)
     typed = (
         root
         for root, layout in declared.items()
@@ -134,7 +139,7 @@ def _retype_halves(body: Block, declared: dict[SSAValue, Layout], retyper: _Rety
 
     computed = (op.result_types for op in walk(body))
     if not any(map(is_half, chain(*held.values(), *computed, body.arg_types))):
-        return
+        return False
     count = -1
     while count < (count := sum(map(len, held.values()))):
         for op in stores:
@@ -149,6 +154,7 @@ def _retype_halves(body: Block, declared: dict[SSAValue, Layout], retyper: _Rety
             splits[op] = [(k, half) for k in range(0, size_of(kind), 2)]
     for op, pieces in splits.items():
         _split(op, pieces, retyper)
+    return bool(splits)
 
 
 def _holder(value: SSAValue) -> Operation | None:

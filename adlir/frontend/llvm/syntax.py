@@ -107,17 +107,20 @@ class ModuleText:
         return self._types[name]
 
     def blocks(self, function: str) -> dict[str, list[str]]:
-        """The lines of each basic block, the entry first."""
-        blocks: dict[str, list[str]] = {}
-        lines: list[str] = []
-        body = re.sub(r"\n    (?=\S)|\n  (?=\])", " ", self.functions[function][3])
-        for line in body.splitlines():
-            if label := re.match(r'("[^"]*"|[-\w.$]+):', line):
-                lines = blocks.setdefault(f"%{label[1]}", [])
-            elif line.strip():
-                lines = lines if blocks else blocks.setdefault("%entry", [])
-                lines.append(line)
-        return blocks
+        return blocks_of(self.functions[function][3])
+
+
+def blocks_of(body: str) -> dict[str, list[str]]:
+    """The lines of each basic block, the entry first."""
+    blocks: dict[str, list[str]] = {}
+    lines: list[str] = []
+    for line in re.sub(r"\n    (?=\S)|\n  (?=\])", " ", body).splitlines():
+        if label := re.match(r'("[^"]*"|[-\w.$]+):', line):
+            lines = blocks.setdefault(f"%{label[1]}", [])
+        elif line.strip():
+            lines = lines if blocks else blocks.setdefault("%entry", [])
+            lines.append(line)
+    return blocks
 
 
 class Parser:

@@ -4,7 +4,11 @@
 #define __ADLIR__ 1
 #define __NVCC__ 1
 #define __CUDACC__ 1
+#ifdef __CUDA_ARCH__
 #define __CUDA_ARCH_LIST__ __CUDA_ARCH__
+#else
+#define __CUDA_ARCH_LIST__ 900
+#endif
 #define __CUDACC_VER_MAJOR__ 13
 #define __CUDACC_VER_MINOR__ 0
 #define __CUDACC_VER_BUILD__ 0

@@ -1,4 +1,4 @@
-// Declarations of the common host runtime API, so that host code beside the kernels compiles.
+// Declarations of the common host runtime API, which adlir/host/cuda.h defines for host functions.
 #pragma once
 
 typedef enum cudaError {
@@ -52,13 +52,31 @@ enum cudaDeviceAttr {
   cudaDevAttrMaxGridDimY = 6,
   cudaDevAttrMaxGridDimZ = 7,
   cudaDevAttrMaxSharedMemoryPerBlock = 8,
+  cudaDevAttrTotalConstantMemory = 9,
   cudaDevAttrWarpSize = 10,
+  cudaDevAttrMaxPitch = 11,
+  cudaDevAttrMaxRegistersPerBlock = 12,
   cudaDevAttrClockRate = 13,
   cudaDevAttrMultiProcessorCount = 16,
+  cudaDevAttrIntegrated = 18,
+  cudaDevAttrCanMapHostMemory = 19,
+  cudaDevAttrComputeMode = 20,
+  cudaDevAttrConcurrentKernels = 31,
+  cudaDevAttrMemoryClockRate = 36,
+  cudaDevAttrGlobalMemoryBusWidth = 37,
+  cudaDevAttrL2CacheSize = 38,
   cudaDevAttrMaxThreadsPerMultiProcessor = 39,
+  cudaDevAttrAsyncEngineCount = 40,
+  cudaDevAttrUnifiedAddressing = 41,
   cudaDevAttrComputeCapabilityMajor = 75,
   cudaDevAttrComputeCapabilityMinor = 76,
+  cudaDevAttrMaxSharedMemoryPerMultiprocessor = 81,
+  cudaDevAttrMaxRegistersPerMultiprocessor = 82,
+  cudaDevAttrManagedMemory = 83,
+  cudaDevAttrConcurrentManagedAccess = 89,
+  cudaDevAttrCooperativeLaunch = 95,
   cudaDevAttrMaxSharedMemoryPerBlockOptin = 97,
+  cudaDevAttrMaxBlocksPerMultiprocessor = 106,
 };
 
 // The fields in common use. The layout is not the toolkit's.
@@ -87,6 +105,49 @@ struct cudaExtent { size_t width, height, depth; };
 struct cudaPos { size_t x, y, z; };
 struct cudaPitchedPtr { void* ptr; size_t pitch, xsize, ysize; };
 
+struct cudaMemcpy3DParms {
+  cudaArray_t srcArray;
+  cudaPos srcPos;
+  cudaPitchedPtr srcPtr;
+  cudaArray_t dstArray;
+  cudaPos dstPos;
+  cudaPitchedPtr dstPtr;
+  cudaExtent extent;
+  cudaMemcpyKind kind;
+};
+
+__ADLIR_BOTH cudaExtent make_cudaExtent(size_t w, size_t h, size_t d) { return {w, h, d}; }
+__ADLIR_BOTH cudaPos make_cudaPos(size_t x, size_t y, size_t z) { return {x, y, z}; }
+__ADLIR_BOTH cudaPitchedPtr make_cudaPitchedPtr(void* p, size_t pitch, size_t xsize, size_t ysize) {
+  return {p, pitch, xsize, ysize};
+}
+
+enum cudaMemoryAdvise {
+  cudaMemAdviseSetReadMostly = 1,
+  cudaMemAdviseUnsetReadMostly,
+  cudaMemAdviseSetPreferredLocation,
+  cudaMemAdviseUnsetPreferredLocation,
+  cudaMemAdviseSetAccessedBy,
+  cudaMemAdviseUnsetAccessedBy,
+};
+enum cudaMemLocationType { cudaMemLocationTypeDevice = 1, cudaMemLocationTypeHost };
+struct cudaMemLocation { cudaMemLocationType type; int id; };
+enum cudaSharedMemConfig {
+  cudaSharedMemBankSizeDefault,
+  cudaSharedMemBankSizeFourByte,
+  cudaSharedMemBankSizeEightByte,
+};
+typedef void (*cudaHostFn_t)(void*);
+
+#define cudaCpuDeviceId (-1)
+#define cudaDeviceScheduleAuto 0
+#define cudaDeviceScheduleSpin 1
+#define cudaDeviceScheduleYield 2
+#define cudaDeviceScheduleBlockingSync 4
+#define cudaDeviceMapHost 8
+#define cudaHostRegisterDefault 0
+#define cudaHostRegisterPortable 1
+#define cudaHostRegisterMapped 2
 #define cudaStreamLegacy ((cudaStream_t)1)
 #define cudaStreamPerThread ((cudaStream_t)2)
 #define cudaStreamDefault 0
@@ -118,12 +179,15 @@ const char* cudaGetErrorString(cudaError_t);
 
 cudaError_t cudaGetDevice(int* device);
 cudaError_t cudaSetDevice(int device);
+cudaError_t cudaSetDeviceFlags(unsigned flags);
 cudaError_t cudaGetDeviceCount(int* count);
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp*, int device);
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr, int device);
 cudaError_t cudaDeviceGetLimit(size_t* value, cudaLimit);
 cudaError_t cudaDeviceSetLimit(cudaLimit, size_t value);
 cudaError_t cudaDeviceSetCacheConfig(cudaFuncCache);
+cudaError_t cudaDeviceSetSharedMemConfig(cudaSharedMemConfig);
+cudaError_t cudaDeviceGetStreamPriorityRange(int* least, int* greatest);
 cudaError_t cudaDeviceSynchronize();
 cudaError_t cudaThreadSynchronize();
 cudaError_t cudaDeviceReset();
@@ -138,6 +202,10 @@ cudaError_t cudaMallocHost(void** p, size_t bytes);
 cudaError_t cudaMallocManaged(void** p, size_t bytes, unsigned flags = cudaMemAttachGlobal);
 cudaError_t cudaMallocPitch(void** p, size_t* pitch, size_t width, size_t height);
 cudaError_t cudaHostAlloc(void** p, size_t bytes, unsigned flags);
+cudaError_t cudaMalloc3D(cudaPitchedPtr*, cudaExtent);
+cudaError_t cudaHostGetDevicePointer(void** p, void* host, unsigned flags);
+cudaError_t cudaMemPrefetchAsync(const void* p, size_t bytes, int device, cudaStream_t = 0);
+cudaError_t cudaMemAdvise(const void* p, size_t bytes, cudaMemoryAdvise, int device);
 cudaError_t cudaHostRegister(void* p, size_t bytes, unsigned flags);
 cudaError_t cudaHostUnregister(void* p);
 cudaError_t cudaFree(void* p);
@@ -146,11 +214,24 @@ cudaError_t cudaFreeHost(void* p);
 cudaError_t cudaMemGetInfo(size_t* available, size_t* total);
 cudaError_t cudaMemset(void* p, int byte, size_t bytes);
 cudaError_t cudaMemsetAsync(void* p, int byte, size_t bytes, cudaStream_t = 0);
+cudaError_t cudaMemset2D(void* p, size_t pitch, int byte, size_t width, size_t height);
+cudaError_t cudaMemset2DAsync(void* p, size_t pitch, int byte, size_t width, size_t height,
+                              cudaStream_t = 0);
+cudaError_t cudaMemset3D(cudaPitchedPtr, int byte, cudaExtent);
+cudaError_t cudaMemset3DAsync(cudaPitchedPtr, int byte, cudaExtent, cudaStream_t = 0);
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind);
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind,
                             cudaStream_t = 0);
 cudaError_t cudaMemcpy2D(void* to, size_t to_pitch, const void* from, size_t from_pitch,
                          size_t width, size_t height, cudaMemcpyKind);
+cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                              size_t width, size_t height, cudaMemcpyKind, cudaStream_t = 0);
+cudaError_t cudaMemcpy3D(const cudaMemcpy3DParms*);
+cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms*, cudaStream_t = 0);
+cudaError_t cudaMemcpyToSymbolAsync(const void* symbol, const void* from, size_t bytes,
+                                    size_t offset, cudaMemcpyKind, cudaStream_t = 0);
+cudaError_t cudaMemcpyFromSymbolAsync(void* to, const void* symbol, size_t bytes, size_t offset,
+                                      cudaMemcpyKind, cudaStream_t = 0);
 cudaError_t cudaMemcpyToSymbol(const void* symbol, const void* from, size_t bytes,
                                size_t offset = 0, cudaMemcpyKind = cudaMemcpyHostToDevice);
 cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t bytes, size_t offset = 0,
@@ -158,6 +239,8 @@ cudaError_t cudaMemcpyFromSymbol(void* to, const void* symbol, size_t bytes, siz
 
 cudaError_t cudaStreamCreate(cudaStream_t*);
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t*, unsigned flags);
+cudaError_t cudaStreamCreateWithPriority(cudaStream_t*, unsigned flags, int priority);
+cudaError_t cudaLaunchHostFunc(cudaStream_t, cudaHostFn_t function, void* data);
 cudaError_t cudaStreamDestroy(cudaStream_t);
 cudaError_t cudaStreamQuery(cudaStream_t);
 cudaError_t cudaStreamSynchronize(cudaStream_t);
@@ -203,6 +286,31 @@ __ADLIR_TYPED cudaMemcpyFromSymbol(void* to, const T& symbol, size_t bytes, size
                                    cudaMemcpyKind kind = cudaMemcpyDeviceToHost) {
   return cudaMemcpyFromSymbol(to, (const void*)&symbol, bytes, offset, kind);
 }
+__ADLIR_TYPED cudaMemcpyToSymbolAsync(const T& symbol, const void* from, size_t bytes,
+                                      size_t offset = 0,
+                                      cudaMemcpyKind kind = cudaMemcpyHostToDevice,
+                                      cudaStream_t stream = 0) {
+  return cudaMemcpyToSymbolAsync((const void*)&symbol, from, bytes, offset, kind, stream);
+}
+__ADLIR_TYPED cudaMemcpyFromSymbolAsync(void* to, const T& symbol, size_t bytes, size_t offset = 0,
+                                        cudaMemcpyKind kind = cudaMemcpyDeviceToHost,
+                                        cudaStream_t stream = 0) {
+  return cudaMemcpyFromSymbolAsync(to, (const void*)&symbol, bytes, offset, kind, stream);
+}
+__ADLIR_TYPED cudaMallocHost(T** p, size_t bytes, unsigned) { return cudaMallocHost(p, bytes); }
+__ADLIR_TYPED cudaHostGetDevicePointer(T** p, void* host, unsigned flags) {
+  return cudaHostGetDevicePointer((void**)p, host, flags);
+}
+__ADLIR_TYPED cudaGetSymbolSize(size_t* bytes, const T&) { return *bytes = sizeof(T), cudaSuccess; }
+__ADLIR_TYPED cudaLaunchKernel(T* kernel, dim3 grid, dim3 block, void** arguments, size_t shared = 0,
+                               cudaStream_t stream = 0) {
+  return cudaLaunchKernel((const void*)kernel, grid, block, arguments, shared, stream);
+}
+__ADLIR_TYPED cudaOccupancyMaxPotentialBlockSize(int* blocks, int* threads, T, size_t = 0,
+                                                 int limit = 0) {
+  *threads = limit > 0 && limit < 256 ? limit : 256, *blocks = 132 * 8;
+  return cudaSuccess;
+}
 __ADLIR_TYPED cudaGetSymbolAddress(void** p, const T& symbol) {
   return cudaGetSymbolAddress(p, (const void*)&symbol);
 }
@@ -216,6 +324,17 @@ __ADLIR_TYPED cudaOccupancyMaxActiveBlocksPerMultiprocessor(int* blocks, T* kern
                                                             size_t shared) {
   return cudaOccupancyMaxActiveBlocksPerMultiprocessor(blocks, (const void*)kernel, block_size,
                                                        shared);
+}
+
+__ADLIR_HOST cudaError_t cudaEventCreate(cudaEvent_t* event, unsigned) {
+  return cudaEventCreate(event);
+}
+__ADLIR_HOST cudaError_t cudaMemPrefetchAsync(const void*, size_t, cudaMemLocation, unsigned,
+                                              cudaStream_t = 0) {
+  return cudaSuccess;
+}
+__ADLIR_HOST cudaError_t cudaMemAdvise(const void*, size_t, cudaMemoryAdvise, cudaMemLocation) {
+  return cudaSuccess;
 }
 
 #undef __ADLIR_TYPED

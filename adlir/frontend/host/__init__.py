@@ -1,0 +1,1 @@
+"""Imports a host function, with its launches, its copies and its memory."""
