@@ -79,6 +79,8 @@ class Device:
 
     def __init__(self, name):
         self.name = name
+        self.kind = "cpu" if name == "cpu" else "cuda"
+        """As `adlir.load` calls it."""
 
     def put(self, values):
         copies = {id(v): self._copy(v) for v in values.values() if isinstance(v, np.ndarray)}
@@ -168,3 +170,50 @@ def assert_squares(device, f, n=5):
     x, seed = random(n), random(n, seed=1)
     args = {"x": x, "out": np.zeros(n), "n": n}
     assert_close(device.gradient(f, -(-n // 32), 32, args, "x", {"out": seed})["x"], 2 * x * seed)
+
+
+def assert_host_derivatives(f, args, wrt, of, device=None, on_device=(), second=True):
+    """`vjp`, `jvp` and `hvp` of a float64 host function, along a direction of all of `wrt`.
+
+    `args` is a dict by name. Those in `on_device` go to `device`, with their derivatives.
+    """
+
+    def put(values):
+        there = {name: v for name, v in values.items() if name in on_device}
+        here = {name: v for name, v in values.items() if name not in on_device}
+        placed = Device("cpu").put(here) | (device or Device("cpu")).put(there)
+        return {name: placed[name] for name in values}
+
+    def like(names, seed):
+        shapes = {name: np.shape(args.get(name, 0.0)) for name in names}
+        return {n: random(shape, seed=seed + k)[()] for k, (n, shape) in enumerate(shapes.items())}
+
+    def moved(step):
+        return put(args | {name: args[name] + step * direction[name] for name in wrt})
+
+    def outputs(step):
+        returned = f(*(placed := moved(step)).values())
+        return Device.get(placed) | {"return": returned}
+
+    def gradients(step):
+        return Device.get(back(*moved(step).values(), seeds=put(seeds)))
+
+    def slopes(function, names):
+        up, down = function(1e-6), function(-1e-6)
+        return {name: (up[name] - down[name]) / 2e-6 for name in names}
+
+    direction, seeds, back = like(wrt, 10), like(of, 20), adlir.vjp(f, wrt, of)
+    wanted, placed = slopes(outputs, of), put(args)
+    total = sum(np.vdot(seeds[name], wanted[name]) for name in of)
+    assert total, "the outputs do not depend on the inputs"
+    grads = Device.get(back(*placed.values(), seeds=put(seeds)))
+    assert_close(sum(np.vdot(grads[name], direction[name]) for name in wrt), total, 1e-6)
+    found = Device.get(adlir.jvp(f, wrt, of)(*placed.values(), tangents=put(direction)))
+    if second:
+        product = adlir.hvp(f, wrt, of)(*placed.values(), seeds=put(seeds), tangents=put(direction))
+        for name, slope in slopes(gradients, wrt).items():
+            assert_close(Device.get(product)[name], slope, 1e-6)
+    for name in of:
+        assert_close(found[name], wanted[name], 1e-6)
+    for name, value in Device.get(placed).items():
+        np.testing.assert_array_equal(value, args[name], f"{name} was changed")
