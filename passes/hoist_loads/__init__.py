@@ -10,7 +10,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from adlir.dialects import ad, mem, simt
 from adlir.passes.analysis.cost import LIBRARY_CALL, cost_of
-from adlir.passes.analysis.memory import Memory, space_of
+from adlir.passes.analysis.memory import Memory, space_of, writes
 from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.hoist_loads.batches import batch_loops
 from adlir.passes.simplify import simplify
@@ -34,7 +34,8 @@ class HoistLoadsPass(KernelPass):
 
     The seeds are read after the whole forward sweep, and the assembler moves no load past a branch,
     not even the one in a division. Only loads that would run anyway move. A loop that streams
-    through memory makes those of a few iterations at once.
+    through memory makes those of a few iterations at once. Nor does the assembler move a load past
+    a store, so those of memory that changes go above the stores that cannot meet them.
     """
 
     name = NAME
@@ -47,6 +48,9 @@ class HoistLoadsPass(KernelPass):
         for block in dict.fromkeys(op.parent for op in walk(launch.body) if op in hoister.loads):
             assert block is not None
             hoister.within(block)
+        for block in dict.fromkeys(op.parent for op in walk(launch.body) if op in hoister.updates):
+            assert block is not None
+            hoister.past_stores(block)
         if batch_loops(launch, NAME) or hoister.has_changed:
             simplify(launch)
 
@@ -55,12 +59,15 @@ class _Hoister:
     def __init__(self, launch: Launch) -> None:
         self.launch = launch
         self.memory, uniformity = Memory(launch.body), Uniformity(launch)
-        self.loads = {
+        loads = {
             op
             for op in self.memory.accesses
-            if self.memory.is_constant(op) and uniformity[op.operands[0]] == Level.THREAD
-            if all(space_of(root) == "global" for root in self.memory.targets(op.operands[0]))
+            if type(op) is mem.LoadOp and "volatile" not in op.properties
+            if uniformity[op.operands[0]] == Level.THREAD
+            if set(map(space_of, self.memory.targets(op.operands[0]))) == {"global"}
         }
+        self.loads = set(filter(self.memory.is_constant, loads))
+        self.updates = loads - self.loads
         self.has_changed = False
 
     def report(self, load: Operation) -> None:
@@ -109,6 +116,20 @@ class _Hoister:
                     self.report(op)
             elif anchor is None and (op.regions or cost_of(op) >= LIBRARY_CALL // 2):
                 anchor = op
+
+    def past_stores(self, block: Block) -> None:
+        anchor, room, passed = None, IN_FLIGHT, list[Operation]()
+        for op in body_ops(block):
+            if not _is_passable(op) or room <= 0:
+                anchor, room, passed = None, IN_FLIGHT, []
+            if op in self.updates:
+                is_free = not any(self.memory.may_meet(op, store) for store in passed)
+                if anchor and is_free and move_up(op, anchor):
+                    room -= size_of(accessed_type(op))
+                    self.report(op)
+            elif _is_passable(op):
+                stores = [o for o in (op, *walk(op)) if isinstance(o, mem.Access) and writes(o)]
+                anchor, passed = anchor or (op if stores else None), passed + stores
 
 
 def _is_passable(op: Operation) -> bool:

@@ -126,5 +126,7 @@ def _report(gatherer: Gatherer, is_fused: bool) -> None:
         announce(
             op, launch.label(site.target.root), f"gathered: {how} neighbours' work{borders}{fill}"
         )
+    for root in dict.fromkeys(target.root for target in gatherer.blanks):
+        remark(launch.kernel, NAME, f"{launch.label(root)} needs no fill: the gather zeroes it")
     for op, tap in stencil.taps.items():
         announce(op, launch.label(tap.root), "summed over all positions by a kernel of its own")

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import ad, mem
 from adlir.passes.analysis.indices.ranges import Unbounded
-from adlir.passes.analysis.memory import Memory
+from adlir.passes.analysis.memory import Memory, space_of, writes
 from adlir.passes.scatter_to_gather.replay import assume
 from adlir.passes.scatter_to_gather.staging import guards_of, reach
 from adlir.passes.scatter_to_gather.stencil import Stencil, Target
@@ -46,16 +46,38 @@ def can_move(stencil: Stencil, memory: Memory, rest: Sequence[Operation]) -> boo
     )
 
 
-def _is_private(stencil: Stencil, root: SSAValue, accesses: Sequence[Operation]) -> bool:
-    """Whether no two positions touch one address, as two strides of one thread might."""
-    targets: dict[Target, None] = {}
+def targets_of(
+    stencil: Stencil, root: SSAValue, accesses: Sequence[Operation]
+) -> dict[Target, Operation]:
+    """What a position touches, each with its first access, if all addresses move alike with it."""
+    targets: dict[Target, Operation] = {}
     for op in accesses:
         base, offset = stencil.forms.address(op.operands[0])
         linear = stencil.positions.linear(offset, ())
         if base is not root or linear is None or not assume(stencil, op, offset):
-            return False
-        targets[Target(root, linear.steps, linear.rest.base, accessed_type(op))] = None
-    if len({(target.steps, target.kind) for target in targets}) > 1:
+            return {}
+        targets.setdefault(Target(root, linear.steps, linear.rest.base, accessed_type(op)), op)
+    return targets if len({(target.steps, target.kind) for target in targets}) == 1 else {}
+
+
+def owned_targets(
+    stencil: Stencil, memory: Memory, rest: Sequence[Operation]
+) -> dict[Target, Operation]:
+    """Of the buffers that the `rest` store to, those in which each owner has elements to itself."""
+    found: dict[Target, Operation] = {}
+    for root, accesses in memory.by_root.items():
+        stores = list(filter(writes, accesses))
+        is_stored = stores and all(type(op) is mem.StoreOp and op in rest for op in stores)
+        if is_stored and space_of(root) == "global":
+            targets = targets_of(stencil, root, accesses)
+            apart = stencil.distinctness(list(targets), stencil.owners) if targets else "0"
+            found |= targets if stencil.launch.decide([apart]) is None else {}
+    return found
+
+
+def _is_private(stencil: Stencil, root: SSAValue, accesses: Sequence[Operation]) -> bool:
+    """Whether no two positions touch one address, as two strides of one thread might."""
+    if not (targets := targets_of(stencil, root, accesses)):
         return False
     paths = [stencil.path(op).ranges for op in accesses]
     coordinates = [stencil.positions.coordinates[k] for k in stencil.positions.axes]

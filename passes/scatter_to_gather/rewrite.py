@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import product
 from math import prod
 
 from xdsl.dialects.builtin import i1, i32
@@ -14,7 +15,8 @@ from adlir.passes.analysis.memory import Memory
 from adlir.passes.scatter_to_gather.frame import Point
 from adlir.passes.scatter_to_gather.interior import Interior
 from adlir.passes.scatter_to_gather.positions import Linear, Unsuited
-from adlir.passes.scatter_to_gather.replay import Leaves, Replay, by_window
+from adlir.passes.scatter_to_gather.replay import Leaf, Leaves, Load, Replay, by_window
+from adlir.passes.scatter_to_gather.rest import owned_targets
 from adlir.passes.scatter_to_gather.stencil import Shift, Stencil, Target
 from adlir.passes.scatter_to_gather.sums import Counters, Sums, exists, for_each_neighbour, still
 from adlir.passes.scatter_to_gather.tiling import Tiling
@@ -48,12 +50,31 @@ class Gatherer:
             self.inside = by_window(stencil, interior.leaf, interior.is_entered)
             if all(map(self.is_speculatable, self.inside.get((), {}).values())):
                 break
-        self.rest_inside = Replay(stencil, rest, interior.leaf, interior.is_entered)
+        owned = owned_targets(stencil, memory, rest)
+        self.early = {
+            op.results[0]: target
+            for target, op in owned.items()
+            if op.results and not self.is_zeroed(target.root)
+        }
+        """What the `rest` load before they store. It need not wait for other cells' stores."""
+        self.old: dict[tuple[Target, Shift], SSAValue] = {}
+        self.rest_inside = Replay(stencil, rest, self.rest_leaf, interior.is_entered)
         size += len(self.rest)
         self.count = next(n for n in (4, 2, 1) if n == 1 or n * size <= CELL_OPS)
         roots = dict.fromkeys(target.root for target in stencil.targets)
         self.fresh = list(filter(self.is_zeroed, roots))
-        self.covered = list(filter(self.is_covered, self.fresh))
+        self.covered = [root for root in self.fresh if self.is_covered(root, stencil.targets)]
+        self.blanks = [
+            target
+            for target in owned
+            if self.is_zeroed(target.root) and self.is_covered(target.root, list(owned))
+        ]
+        """The elements of other new buffers that each owner zeroes, in place of a fill."""
+
+    def rest_leaf(self, value: SSAValue) -> Leaf | None:
+        if (target := self.early.get(value)) is None:
+            return self.interior.leaf(value)
+        return Load(lambda frame, b, point: self.old[target, point.shift])
 
     def is_speculatable(self, replay: Replay) -> bool:
         """Whether it may run for a position that does not get so far."""
@@ -71,10 +92,10 @@ class Gatherer:
     def size(self, root: SSAValue) -> Poly:
         return Poly(self.launch.bytes_in(root))
 
-    def is_covered(self, root: SSAValue) -> bool:
+    def is_covered(self, root: SSAValue, targets: Sequence[Target]) -> bool:
         """Whether the owners' elements, which do not overlap, leave no byte of the buffer out."""
         stencil, extreme = self.stencil, self.stencil.ranges.extreme
-        targets = [target for target in stencil.targets if target.root is root]
+        targets = [target for target in targets if target.root is root]
         steps, size, starts = targets[0].steps, size_of(targets[0].kind), [t.start for t in targets]
         counts = [high - low + 1 for low, high in stencil.owners]
         first, end = (
@@ -103,7 +124,7 @@ class Gatherer:
             is_inside = b.and_(is_inside, test)
         b.branch_of(is_inside, (fast, ()), (slow, ()))
         tiling.finish()
-        for root in self.covered:
+        for root in dict.fromkeys([*self.covered, *(target.root for target in self.blanks)]):
             self.launch.leave_unfilled(self.launch.passed_as(root))
 
     def gather_inside(self, b: Builder) -> None:
@@ -122,13 +143,18 @@ class Gatherer:
                     frame, b, point, sums.add, is_there(b, point) if interior.is_loose else None
                 )
 
+        def address(target: Target, cell: Shift) -> SSAValue:
+            point, at = frame.point(b, base, cell, {}), Linear(target.steps, Form(target.start))
+            return interior.pointer(frame, b, point, target.root, at, size_of(target.kind))
+
+        added = [target for target in stencil.targets if target.root not in self.fresh]
+        for target, cell in product((*added, *self.early.values()), cells):
+            self.old[target, cell] = b.load(address(target, cell), target.kind)
         for_each_neighbour(frame, b, self.inside, neighbour)
         for cell, sums in cells.items():
             point = frame.point(b, base, cell, {})
-            for target in stencil.targets:
-                at = Linear(target.steps, Form(target.start))
-                pointer = interior.pointer(frame, b, point, target.root, at, size_of(target.kind))
-                self.write(b, target, sums, pointer)
+            for target in (*stencil.targets, *self.blanks):
+                self.write(b, target, sums, address(target, cell), self.old.get((target, cell)))
             if self.rest.effects:
                 counts = is_there(b, point) if interior.is_loose else b.const(True, i1)
                 b.branch(
@@ -141,7 +167,8 @@ class Gatherer:
         def work(b: Builder) -> None:
             sums, point = Sums(frame, b), frame.point(b, owner, still(frame), {})
             sums.gather(b, self.anywhere, owner)
-            for target in stencil.targets:  # an owner that gets nothing may lie outside the buffer
+            # An owner that gets nothing may lie outside the buffer.
+            for target in (*stencil.targets, *self.blanks):
                 offset = frame.evaluate(b, point, Linear(target.steps, Form(target.start)))
                 inside = Poly(), self.size(target.root) - size_of(target.kind)
                 pointer = b.offset(frame.argument(target.root), offset)
@@ -156,8 +183,13 @@ class Gatherer:
 
         b.branch(frame.are_within(b, owner, stencil.owners), work)
 
-    def write(self, b: Builder, target: Target, sums: Sums, pointer: SSAValue) -> None:
+    def write(
+        self, b: Builder, target: Target, sums: Sums, pointer: SSAValue, old: SSAValue | None = None
+    ) -> None:
+        if target in self.blanks:
+            b.store(b.zero(target.kind), pointer)
+            return
         total = sums.total(b, target)
         if target.root not in self.fresh:
-            total = b.add(b.load(pointer, target.kind), total)
+            total = b.add(old or b.load(pointer, target.kind), total)
         b.store(total, pointer)

@@ -7,8 +7,10 @@ from functools import cache
 from math import prod
 from typing import NamedTuple
 
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.dialects import scf
+from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
+from adlir.dialects import ad
 from adlir.passes.analysis.indices.algebra import Digit, Form, Poly, without
 from adlir.passes.analysis.indices.cases import Case, cases, is_piecewise, main_case
 from adlir.passes.analysis.indices.forms import Forms
@@ -16,7 +18,8 @@ from adlir.passes.analysis.indices.ranges import Path, Range, Ranges, Unbounded,
 from adlir.passes.analysis.memory import space_of
 from adlir.passes.scatter_to_gather.borders import Border, Crossing, find_border
 from adlir.passes.scatter_to_gather.positions import Positions, Unsuited, is_window, quotients
-from adlir.passes.support.values import accessed_type, loops_around, size_of
+from adlir.passes.support.regions import arms, terminator, yielded
+from adlir.passes.support.values import accessed_type, constant, loops_around, producer, size_of
 
 MAX_AXES, MAX_SHIFTS = 6, 128
 MAX_POSITION = 2**31 - 8192
@@ -229,7 +232,8 @@ class Stencil:
     def conditions(self, others: Collection[Operation]) -> dict[str, str]:
         """Each with what its failure would mean."""
         positions, ranges, reasons = self.positions, self.ranges, dict[str, str]()
-        paths = {op: self.path(op).ranges for op in (*self.sites, *self.taps, *others)}
+        paths = {op: self.path(op).ranges for op in (*self.sites, *self.taps)}
+        paths |= {op: self.path(_where_nonzero(op)).ranges for op in others}
         distinct = list({id(path): path for path in paths.values()}.values())
         self.sources = [self.hull(p.of(form) for p in distinct) for form in positions.coordinates]
         for op, path in paths.items():
@@ -347,6 +351,19 @@ class Stencil:
             if any(slack.varying in (q, q * -1) for slack in case.slacks):
                 return k
         raise Unsuited("an index is chosen by more than its position")
+
+
+def _where_nonzero(write: Operation) -> Operation:
+    """The end of the arm outside which an addition adds zero, as a scalar's gradient does."""
+    place, term = write, write.operands[1]
+    while type(write) is ad.AccumulateOp and (branch := producer(term, scf.IfOp)):
+        assert isinstance(term, OpResult)
+        ends = zip(arms(branch), yielded(term), strict=True)
+        live = [(arm, value) for arm, value in ends if constant(value) != 0]
+        if len(live) != 1 or branch.parent is not place.parent:
+            break
+        place, term = terminator(live[0][0]), live[0][1]
+    return place
 
 
 def _shift_of(

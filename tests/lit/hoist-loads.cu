@@ -99,3 +99,20 @@ __global__ void lanes_work_together(const float* x, float* y, int n) {
   for (int k = 0; k < n; k++) sum += __shfl_xor_sync(~0u, x[T * n + k], 1);
   y[T] = sum;
 }
+
+// CHECK-LABEL: module @past_a_store_to_another_buffer
+// CHECK-COUNT-2: mem.load
+// CHECK-COUNT-2: mem.store
+// CHECK:         gpu.return
+__global__ void past_a_store_to_another_buffer(float* x, float* y) {
+  x[T] += 1;
+  y[T] += 2;
+}
+
+// CHECK-LABEL: module @not_past_a_store_that_may_meet_it
+// CHECK-NOT: loaded early
+// CHECK:     gpu.return
+__global__ void not_past_a_store_that_may_meet_it(float* x, int n) {
+  x[T] += 1;
+  x[T + n] += 2;
+}
