@@ -8,10 +8,10 @@ from types import ModuleType
 from typing import Any
 
 from adlir import cache
-from adlir.dialects.hosted import Hosted
+from adlir.dialects.hosted import Hosted, Launched
 from adlir.dialects.signature import GEOMETRY, Slot, is_real
 from adlir.errors import AdlirError, Place
-from adlir.frontend.clang import compile_cuda
+from adlir.frontend.clang import compile_cuda, launched_side
 from adlir.frontend.source import Source
 from adlir.job import Job
 from adlir.runtime.arguments import Call, Signature
@@ -101,16 +101,23 @@ class Entry:
     """A kernel, and all that has been compiled from it."""
 
     def __init__(
-        self, source: Source, name: str, variables: Variables, in_memory: bool = False
+        self,
+        source: Source,
+        name: str,
+        variables: Variables,
+        compiled: Mapping[str, Any] | None = None,
+        in_memory: bool = False,
     ) -> None:
+        """`compiled` is clang's output and the digests of the headers, if they are at hand."""
         self.source = source
         self.name = name
         self._variables = variables
         self._in_memory = in_memory
         self._module: Any = None
         self._variants: dict[Job, list[Program]] = {}
-        record = _fresh(cache.get(key := _key(source, name, in_memory)))
-        self._record = record or _run_clang(source, name)
+        key = _key(source, name, in_memory, compiled and cache.digest(compiled["llvm"]))
+        record = _fresh(cache.get(key))
+        self._record = record or dict(compiled or _run_clang(source, name))
         if not record:
             with _compiler(source) as compiler:
                 module = self._imported(compiler)
@@ -139,8 +146,15 @@ class Entry:
     def with_variables_in_memory(self) -> Entry:
         """The same kernel, with a pointer for each variable that this one takes by value."""
         if any(slot.is_variable and not slot.pointee for slot in self.signature.slots):
-            return Entry(self.source, self.name, self._variables, in_memory=True)
+            compiled = {"llvm": self._record["llvm"], "headers": self._record["headers"]}
+            return Entry(self.source, self.name, self._variables, compiled, in_memory=True)
         return self
+
+    def launched(self, kernel: Launched) -> Entry:
+        """One of a host function's kernels, with a pointer for each variable."""
+        llvm = launched_side(self._record["llvm"], kernel.symbol)
+        compiled = {"llvm": llvm, "headers": self._record["headers"]}
+        return Entry(self.source, kernel.name, self._variables, compiled, in_memory=True)
 
     @contextmanager
     def compiling(self) -> Iterator[tuple[ModuleType, Any]]:
