@@ -120,8 +120,8 @@ class Choice(NamedTuple):
 class Online:
     """Chooses checkpoints while a loop of unknown length runs; `reversal` takes over from `held`.
 
-    Each checkpoint has a level: how many states in a row were passed over before it. One that a later
-    checkpoint outranks can be given up. Wherever the loop stops, no step is then advanced more often
+    Each checkpoint has a level: how many states in a row were passed over before it. One that a
+    later one outranks can be given up. Wherever the loop stops, no step is then advanced more often
     than if the length had been known. `free` may be raised at any time, and `shed` lowers it.
     """
 

@@ -16,7 +16,7 @@ from typing import Any
 
 import adlir
 
-# Each step saves one double.
+# Each step saves one double, unless `fuse-sweeps` takes the tape away.
 SOURCE = """
 double drift(double x, double shift, long steps) {
     for (long k = 0; k < steps; ++k) x += shift / (1.0 + x * x);
@@ -35,12 +35,15 @@ def timed(action: Callable[[], Any]) -> tuple[float, Any]:
 
 def resident() -> int:
     """The most bytes so far."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
+        1 if sys.platform == "darwin" else 1024
+    )
 
 
 def measure(steps: int, budget: adlir.Budget) -> str:
     f = adlir.compile(SOURCE)["drift"]
-    both, args = adlir.value_and_grad(f, "x", memory=budget), (START, TOTAL_SHIFT / steps, steps)
+    both = adlir.value_and_grad(f, "x", memory=budget, disable="fuse-sweeps")
+    args = START, TOTAL_SHIFT / steps, steps
     f(START, 0.0, 10), both(START, 0.0, 10)
     before = resident()
     first, (end, grads) = timed(lambda: both(*args))
@@ -66,7 +69,9 @@ def main() -> None:
     options = parser.parse_args()
     budget = adlir.Budget()
     if options.memory is not None:
-        budget = adlir.Budget(device=0, host=options.memory * MIB, disk=16 * 10**options.largest + 2**28)
+        budget = adlir.Budget(
+            device=0, host=options.memory * MIB, disk=16 * 10**options.largest + 2**28
+        )
     print("| Entries | Forward, ms | First gradient, ms | Later, ms | ns an entry ", end="")
     print("| Tape, MiB | Process, MiB | Disk, MiB |\n|" + " --- |" * 8)
     with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:

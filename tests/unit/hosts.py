@@ -1,4 +1,4 @@
-"""Runs host functions from NumPy data. An argument whose name starts with `d_` is a device array."""
+"""Runs host functions from NumPy data. An argument named `d_...` is a device array."""
 
 import numpy as np
 from support import Device, assert_close, differences

@@ -107,7 +107,9 @@ double pairs(const double* x, int n) {
     return sum;
 }
 
-__global__ void bend(double* v, const double* w, double a) { v[threadIdx.x] *= sin(a * w[threadIdx.x]); }
+__global__ void bend(double* v, const double* w, double a) {
+    v[threadIdx.x] *= sin(a * w[threadIdx.x]);
+}
 double managed(const double* x, double a, int n) {
     double *m, sum = 0;
     cudaMallocManaged(&m, 2 * n * sizeof(double));

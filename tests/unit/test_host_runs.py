@@ -32,13 +32,18 @@ def module():
     return adlir.compile(SOURCE)
 
 
-def assert_drifts(module, steps, memory=None, start=0.25):
-    """Gives the stats. Forward mode, which has no tape, is the reference."""
-    f, args = module["drift"], (start, 3 / steps, steps)
-    grad = adlir.grad(f, "x", memory=memory)
-    wanted = adlir.jvp(f, "x", "return")(*args, tangents={"x": 1.0})["return"]
-    assert_close(wanted, (1 + start**2) / (1 + f(*args) ** 2), 3 / steps)
-    assert_close(grad(*args)["x"], wanted, 1e-9)
+def taped_drift(module, memory=None):
+    """With its sweeps fused it would have no tape."""
+    return adlir.grad(module["drift"], "x", memory=memory, disable="fuse-sweeps")
+
+
+def assert_drifts(module, steps, memory=None):
+    """Gives the stats."""
+    grad, x, shift, wanted = taped_drift(module, memory), 0.25, 3 / steps, 1.0
+    found = grad(x, shift, steps)["x"]
+    for _ in range(steps):
+        x, wanted = x + shift / (1 + x * x), wanted * (1 - 2 * shift * x / (1 + x * x) ** 2)
+    assert_close(found, wanted, 1e-9)
     return grad.stats
 
 
@@ -85,7 +90,7 @@ def test_an_exception_passes_through_machine_code(module, monkeypatch):
 
 
 def test_threads_share_a_gradient_but_not_its_stats(module):
-    grad, back = adlir.grad(module["drift"], "x"), adlir.vjp(module["twice"])
+    grad, back = taped_drift(module), adlir.vjp(module["twice"])
     counts = [100, 600_000] * 2
     wanted = [(grad(0.25, 3 / n, n)["x"], grad.stats) for n in counts]
     barrier = threading.Barrier(len(counts), timeout=60)

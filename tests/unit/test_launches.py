@@ -149,7 +149,7 @@ class Trial:
             assert_close(tangent, wanted[name], 1e-6)
             assert_close(after[name], self.forward()[name])
 
-        is_seeded = (useful | {k for k in varied if k in self.reals or not self.windows[k].written})
+        is_seeded = useful | {k for k in varied if k in self.reals or not self.windows[k].written}
         seeds, _ = self.noise(is_seeded - zero, 20)
         found = self.back(varied, useful, zero, seeds)
         product = sum(np.vdot(found[name], twins[name]) for name in twins)
@@ -198,7 +198,8 @@ PRODUCT = (
 )
 
 WAVE = """
-__global__ void k(const double* old, const double* u, const double* c, double* out, double b, int n) {
+__global__ void k(const double* old, const double* u, const double* c, double* out, double b,
+                  int n) {
     int x = blockIdx.x * blockDim.x + threadIdx.x, y = blockIdx.y * blockDim.y + threadIdx.y;
     if (x >= n || y >= n) return;
     int i = y * n + x;

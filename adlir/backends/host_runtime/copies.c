@@ -41,15 +41,6 @@ static int was_owned(Call* call, int site, u64 address, u64 bytes) {
            adlir_host_fail(call, site, BAD_ADDRESS, address);
 }
 
-// The reverse of a fill, and of an allocation.
-int adlir_host_forget(Call* call, int site, u64 address, u64 bytes) {
-    if (!bytes || is_device(address)) return 1;
-    if (!was_owned(call, site, address, bytes)) return 0;
-    clear(call, ADJOINT, address, bytes);
-    clear(call, SECOND, address, bytes);
-    return adlir_host_worked(call, bytes);
-}
-
 // The bytes of the real that begins here, or zero unless all of it is there.
 static u64 real_at(const u8* kinds, u64 room) {
     Kind kind = *kinds >> KIND_SHIFT;
@@ -75,6 +66,33 @@ static int is_zero(const u8* bytes, u64 size) {
     return !bits;
 }
 
+// Whether a real with an adjoint has bytes on both sides of an address.
+static int cuts(Call* call, u64 address) {
+    const u8 *kinds = call->planes[KINDS], *second = call->planes[SECOND];
+    if (!kinds || !(kinds[address] >> KIND_SHIFT)) return 0;
+    for (u64 start = address; start && start + 8 > address; --start) {
+        if (!(kinds[start] & FIRST)) continue;
+        u64 size = real_at(kinds + start, 8);
+        return start < address && start + size > address &&
+               !(is_zero(call->planes[ADJOINT] + start, size) && is_zero(second ? second + start : 0, size));
+    }
+    return 0;
+}
+
+static int is_uncut(Call* call, int site, u64 address, u64 bytes) {
+    return is_device(address) || !(cuts(call, address) || cuts(call, address + bytes)) ||
+           adlir_host_fail(call, site, TORN, address);
+}
+
+// The reverse of a fill, and of an allocation.
+int adlir_host_forget(Call* call, int site, u64 address, u64 bytes) {
+    if (!bytes || is_device(address)) return 1;
+    if (!was_owned(call, site, address, bytes) || !is_uncut(call, site, address, bytes)) return 0;
+    clear(call, ADJOINT, address, bytes);
+    clear(call, SECOND, address, bytes);
+    return adlir_host_worked(call, bytes);
+}
+
 // Adds reals to the adjoints at `target`. Their kinds are out of date where they are zero.
 // Gives zero if it meets part of a real.
 int adlir_host_add(Call* call, u64 target, const u8* first, const u8* second, const u8* kinds, u64 bytes) {
@@ -93,6 +111,7 @@ int adlir_host_add(Call* call, u64 target, const u8* first, const u8* second, co
 int adlir_host_reverse_copy(Call* call, int site, u64 target, u64 source, u64 bytes, u64 ticket) {
     if (!bytes || (is_device(target) && is_device(source))) return 1;
     if (!was_owned(call, site, target, bytes) || !was_owned(call, site, source, bytes)) return 0;
+    if (!is_uncut(call, site, target, bytes)) return 0;
     call->words[3] = ticket;
     if (is_device(target) || is_device(source)) return ask(call, site, target, source, bytes);
     int overlaps = target < source + bytes && source < target + bytes;

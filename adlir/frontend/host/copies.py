@@ -12,6 +12,7 @@ from adlir.frontend.host.pointers import Pointers
 from adlir.frontend.host.requests import RequestOp
 from adlir.frontend.llvm.copies import STRAIGHT, CopyOp, split_copy
 from adlir.frontend.llvm.layouts import Layouts, is_raw
+from adlir.passes.analysis.memory import congruence
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.regions import erase
 from adlir.passes.support.values import constant, is_pointer, text, walk
@@ -44,4 +45,7 @@ def _layout(op: Operation, layouts: Layouts, large: Collection[SSAValue]) -> Lay
         return (typed or known)[0] if typed or is_alike else None
     roots = [root for pointer in pointers for root in layouts.memory.targets(pointer)]
     is_loop = text(op, "kind") != "memmove" and not any(root in large for root in roots)
-    return known[0] if is_alike and is_loop else None
+    if not (is_alike and is_loop):
+        return None
+    start, period, *_ = congruence(op.operands[2])
+    return None if start % known[0].size or period % known[0].size else known[0]

@@ -71,8 +71,10 @@ def _constructors(module: ModuleText, symbol: str) -> list[str]:
     for listed in re.findall(
         rf"i32 \d+, ptr (@{NAME})", module.definitions.get("@llvm.global_ctors", "")
     ):
-        is_group = "_GLOBAL__" in listed
-        found += callees(module.functions[listed][3]) if is_group else [listed]
+        if "_GLOBAL__" in listed:
+            found += callees(module.functions[listed][3])
+        elif listed != "@__cuda_module_ctor":  # it only tells CUDA the names of kernels
+            found.append(listed)
 
     def globals_of(function: str) -> set[str]:
         named = inliner.reached(module, function).keys() & module.definitions.keys()
