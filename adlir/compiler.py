@@ -191,7 +191,7 @@ def _steps(function: func.FuncOp) -> dict[str, Any]:
             op.name.partition(".")[2],
             len(registers),
             operands,
-            text(op, "text") or text(op, "key"),
+            text(op, "text") or text(op, "key") or text(op, "label"),
         ]
         registers |= {result: len(registers) + result.index for result in op.results}
         if isinstance(op, arith.ConstantOp):

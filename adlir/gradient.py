@@ -21,11 +21,11 @@ from adlir.runtime.arguments import Call, Spread
 from adlir.runtime.arrays import CPU
 from adlir.runtime.cuda import CudaRunner
 from adlir.runtime.program import Program
-from adlir.runtime.routine import Work, perform
+from adlir.runtime.routine import Work
 from adlir.runtime.runner import Runner
 from adlir.runtime.shortcuts import Shortcuts
 from adlir.runtime.tables import TableSignature
-from adlir.tape.budget import Budget
+from adlir.tape.budget import Budget, Stats, as_budget
 from adlir.tape.progress import Report
 from adlir.tuning import Choice, Tuner
 from adlir.variants import quoting
@@ -38,8 +38,11 @@ _LIKE_OUTPUTS = object()
 class Gradient:
     """The vector-Jacobian product of a kernel. `wrt` and `of` hold the names that it is for."""
 
-    def __init__(self, kernel: Kernel, chosen: Chosen, derivative: Derivative, tune: bool) -> None:
+    def __init__(
+        self, kernel: Kernel, chosen: Chosen, derivative: Derivative, tune: bool, memory: Budget
+    ) -> None:
         self._entry = entry = kernel._entry
+        self._budget = memory.device
         self._chosen, self._derivative = chosen, derivative
         self._inputs = select(entry.signature.slots, derivative.wrt, entry.place)
         self._outputs = select(entry.signature.slots, derivative.of, entry.place, are_outputs=True)
@@ -54,6 +57,12 @@ class Gradient:
     @property
     def of(self) -> tuple[str, ...]:
         return self._chosen.of
+
+    @property
+    def stats(self) -> Stats:
+        """What this thread's latest call used. A kernel's tapes stay on the device."""
+        routine = getattr(self._shortcuts.latest, "routine", None)
+        return Stats(routine.scratch_bytes if routine else 0)
 
     def __repr__(self) -> str:
         return f"<adlir gradient of {self._entry.name}: wrt={self.wrt}, of={self.of}>"
@@ -161,7 +170,7 @@ class Gradient:
             job, work = self._prepare(call, runner, seeds, into, primal)
             if (tuner := self._tuner_for(job)) and isinstance(runner, CudaRunner):
                 job, runner = tuner.winner(job, work, runner).apply(job, runner)
-            grads, routine = perform(runner, entry.program(job, work, runner), work)
+            grads, routine = entry.perform(job, work, runner, self._budget)
         if not check:
             changing = self._changing | {INTO + name for name in into or ()}
             given = (grid, block, args, shared_mem, seeds, into, primal)
@@ -189,7 +198,7 @@ class Gradient:
     def _prepare(
         self, call: Call, runner: Runner, seeds: Any, into: Any, primal: Any
     ) -> tuple[Job, Work]:
-        signature = self._entry.signature
+        signature, runner.memory = self._entry.signature, self._budget
         same = signature.same(call, self._changing)
         adjoints = Adjoints(signature, call, runner, self._inputs)
         if seeds is _LIKE_OUTPUTS:
@@ -217,6 +226,7 @@ def vjp(
     disable: Names = None,
     deterministic: bool = False,
     tune: bool = False,
+    memory: Budget | None = None,
 ) -> Gradient: ...
 @overload
 def vjp(
@@ -248,8 +258,8 @@ def vjp(
     on every run. With `tune`, the first call on a GPU times some candidates,
     and keeps the fastest. Code is generated at the first call.
 
-    For a host function, `of` also defaults to "return", and `memory` bounds what a call keeps for
-    its reverse sweep. `progress` shows a bar, or is called with the steps done and their total.
+    `memory` bounds what a call keeps for its reverse sweep. For a host function, `of` also defaults
+    to "return", and `progress` shows a bar, or is called with the steps done and their total.
     """
     chosen = options.choose(f, wrt, of)
     disabled, deterministic = (
@@ -263,8 +273,11 @@ def vjp(
     if isinstance(f, Function):
         options.require_unset(f, tune=tune)
         return HostGradient(f, derivative, options.settings(memory, progress))
-    options.require_unset(f, memory=memory, progress=progress)
-    return Gradient(f, chosen, derivative, tune)
+    options.require_unset(f, progress=progress)
+    if tune and as_budget(memory).device is not None:
+        cause = "tune and memory exclude each other: the timed candidates would not keep to it"
+        raise AdlirError(cause, hint="tune once, and pass what explain shows as disable")
+    return Gradient(f, chosen, derivative, tune, as_budget(memory))
 
 
 def _of_return(f: Function, wrt: Names, disable: Names, deterministic: bool) -> Derivative:

@@ -11,7 +11,7 @@ from adlir.frontend.source import Source
 from adlir.hosted.function import Function
 from adlir.job import Job
 from adlir.runtime.arguments import Spread
-from adlir.runtime.routine import Work, perform
+from adlir.runtime.routine import Work
 from adlir.runtime.shortcuts import Shortcuts
 from adlir.runtime.tables import Packing, TableSignature
 from adlir.runtime.variables import Cell, Variables
@@ -64,7 +64,7 @@ class Kernel:
             runner = entry.runner(call, check)
             job = Job(runner.target, call.geometry[3:6], None, *call.aliases(signature.written))
             work = Work(call.geometry, call.values)
-            _, routine = perform(runner, entry.program(job, work, runner), work)
+            _, routine = entry.perform(job, work, runner)
         if not check:
             given = (grid, block, args, shared_mem, None, None, False)
             self._shortcuts.learn(given, work, routine, signature.written)

@@ -12,7 +12,7 @@ OPTIONAL_PASSES = (
     *("scalarize", "activity-analysis", "to-be-recorded", "atomic-to-plain", "fuse-sweeps"),
     *("scatter-to-gather", "regrid", "unroll", "tabulate", "split-loop", "reduce-atomics"),
     *("coarsen", "hoist-guards", "hoist-loads", "detect-sparsity", "fold-arguments"),
-    "narrow-buffers",
+    *("narrow-buffers", "checkpoint-loops"),
 )
 TUNABLE_PASSES = (
     *("fuse-sweeps", "scatter-to-gather", "regrid", "unroll", "tabulate", "split-loop", "coarsen"),
@@ -103,6 +103,7 @@ def _differentiation(derivative: Derivative) -> Steps:
         "atomic-to-plain": {},
         "fuse-sweeps": {},
         **({"forward-diff": forward | {"of": None}} if derivative.mode == "hvp" else {}),
+        **({"checkpoint-loops": {}} if derivative.is_cramped else {}),
         "scatter-to-gather": {},
         "regrid": {},
         "unroll": {},

@@ -12,7 +12,7 @@ from adlir.job import Derivative, Job
 from adlir.parameters import select
 from adlir.runtime.arguments import Call, Groups, Spread
 from adlir.runtime.arrays import as_array
-from adlir.runtime.routine import Operands, Placed, Work, perform
+from adlir.runtime.routine import Operands, Placed, Work
 from adlir.runtime.runner import Runner
 from adlir.runtime.shortcuts import Shortcuts
 from adlir.variants import Entry, quoting
@@ -75,7 +75,7 @@ class Sweeps:
             call = entry.signature.bind(*launch)
             runner = entry.runner(call)
             job, work = self.prepare(call, runner, seeds, more)
-            found, routine = perform(runner, entry.program(job, work, runner), work)
+            found, routine = entry.perform(job, work, runner)
         if not isinstance(args, Spread):
             given = (grid, block, (*args, *more), shared_mem, seeds, None, False)
             self.shortcuts.learn(given, work, routine, self.changing)

@@ -16,7 +16,7 @@ from adlir.pipeline import TUNABLE_PASSES
 from adlir.runtime.arrays import Array
 from adlir.runtime.cuda import CudaRunner
 from adlir.runtime.program import Program
-from adlir.runtime.routine import Operands, Work, on_device, perform
+from adlir.runtime.routine import Operands, Work, on_device
 from adlir.runtime.runner import Runner
 from adlir.variants import Entry
 
@@ -139,7 +139,8 @@ class _Rehearsal:
 
     def time(self, choice: Choice) -> float:
         self._reset()
-        routine = perform(*self._build(choice), self.work)[1]
+        job, runner = choice.apply(self.job, self.runner)
+        routine = self.entry.perform(job, self.work, runner)[1]
         times: list[float] = []
         while len(times) < (_MAX_RUNS if sum(times) < _SECONDS else _MIN_RUNS):
             self._reset()

@@ -18,13 +18,16 @@ from adlir.runtime.arguments import Call, Signature
 from adlir.runtime.arrays import CPU, NUMPY, Array
 from adlir.runtime.devices import runner_for
 from adlir.runtime.program import Program
-from adlir.runtime.routine import Work
+from adlir.runtime.routine import Routine, Work, perform
 from adlir.runtime.runner import Runner
 from adlir.runtime.tables import TableSignature
 from adlir.runtime.variables import Variables
 
 MAX_VARIANTS = 32
 """For one job. Past that, the oldest is forgotten."""
+CHECKPOINTS = "checkpoint-loops"
+IDLE = 4
+"""Running a loop again is worth it, if this many times as many threads then have room."""
 
 
 @contextmanager
@@ -182,6 +185,27 @@ class Entry:
         return runner_for(library, device, self.place, check)
 
     def program(self, job: Job, work: Work, runner: Runner) -> Program:
+        """One with checkpoints, if the whole tapes do not fit or leave the device mostly idle."""
+        whole, derivative = self._variant(job, work, runner), job.derivative
+        numbers, memory = work.numbers(whole), runner.tape_limit
+        plan = runner.plan(whole, numbers)
+        if not (plan and plan.tape_bytes and derivative) or CHECKPOINTS in derivative.disabled:
+            return whole
+        least, ideal = (runner.tape_bytes(whole, numbers, given) for given in (0, 2**63))
+        # The length of a guessed tape depends on earlier calls, and so the bits would.
+        is_pinned = derivative.deterministic and bool(plan.reports)
+        if is_pinned or (least <= memory and ideal <= IDLE * memory):
+            return whole
+        job = job._replace(derivative=derivative._replace(is_cramped=True))
+        cut = self._variant(job, work, runner)
+        return cut if 2 * runner.tape_bytes(cut, work.numbers(cut), 0) < least else whole
+
+    def perform(
+        self, job: Job, work: Work, runner: Runner, budget: int | None = None
+    ) -> tuple[dict[str, Any], Routine]:
+        return perform(runner, lambda: self.program(job, work, runner), work, budget)
+
+    def _variant(self, job: Job, work: Work, runner: Runner) -> Program:
         if self._tested and not (job.null or job.present):
             null = tuple(name for name in self._tested if work.values[name] is None)
             job = job._replace(null=null, present=tuple(filter(work.number, self._tested)))

@@ -74,17 +74,33 @@ tape = TapeType()
 
 @irdl_op_definition
 class TapeOp(IRDLOperation):
-    """Room, private to each thread, for one value for each iteration of the numbered `loops`."""
+    """Room, private to each thread, for one value for each iteration of the numbered `loops`.
+
+    With `slots`, a first index runs up to that many times `ad.scale`. With `words`, a last one runs
+    up to that many.
+    """
 
     name = "ad.tape"
+    slots = opt_prop_def(IntegerAttr)
     loops = prop_def(ArrayAttr[IntegerAttr])
+    words = opt_prop_def(IntegerAttr)
     result = result_def(tape)
     traits = traits_def(MemoryAllocEffect())
-    assembly_format = "$loops attr-dict"
+    assembly_format = "$loops (`slots` $slots^)? (`words` $words^)? attr-dict"
 
     @property
     def loop_numbers(self) -> tuple[int, ...]:
         return tuple(number.value.data for number in self.loops)
+
+
+@irdl_op_definition
+class ScaleOp(IRDLOperation):
+    """A positive number for the whole launch, as large as the memory for tapes allows."""
+
+    name = "ad.scale"
+    result = result_def(i64)
+    traits = traits_def(MemoryReadEffect())
+    assembly_format = "attr-dict"
 
 
 @irdl_op_definition
@@ -247,6 +263,7 @@ Ad = Dialect(
     [
         *(AccumulateOp, TakeOp, UnlessZeroOp, TapeOp, SaveOp, RestoreOp, TripsOp, RecordedOp),
         *(StopOp, AttachOp, OpaqueOp, CallOp, PortOp, RuleOp, DerivativeOp, GiveOp, UncoveredOp),
+        ScaleOp,
     ],
     [TapeType],
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
 from math import prod
 
 from xdsl.dialects import arith, gpu
@@ -11,7 +12,7 @@ from xdsl.dialects.builtin import i1, i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import ad, host, mem
-from adlir.passes.analysis.indices.algebra import Form
+from adlir.passes.analysis.indices.algebra import Form, Poly
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.ranges import Unbounded, path_to
 from adlir.passes.lower_frames import push_and_pop
@@ -27,6 +28,8 @@ LOCAL_BYTES = 512
 """How much of a thread's stack the tapes of known size may take."""
 LOOSE_BOUND = 1024
 """A bound on a loop that depends on data is used only up to this size, since it may be far off."""
+LARGEST_SCALE, FIXED_SCALE = 256, 16
+"""Of the tapes of `checkpoint-loops`: at most, and where free memory must not decide."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +42,8 @@ class LowerTapePass(KernelPass):
 
     Where a trip count depends on data, the host guesses it. Iterations past the guess are neither
     saved nor reversed; the kernel reports the count, and the host runs it again with room enough.
+
+    `ad.scale` becomes the largest number at which all blocks that can run at once have tapes.
 
     With `deterministic`, a kernel whose blocks share out its grid already keeps that division of
     the work. It decides how their sums round, so it must not depend on the memory at hand.
@@ -57,11 +62,28 @@ class LowerTapePass(KernelPass):
         ops = walk(launch.body)
         tapes = [op for op in ops if isinstance(op, ad.TapeOp)]
         if tapes:
-            _Lowering(launch, ops, tapes).apply(self.deterministic)
+            _Lowering(launch, ops, tapes, self.deterministic).apply()
         for op in ops:
             if type(op) is ad.TripsOp:
                 erase(op, _trip_count(Builder.before(op), *op.operands))
+            elif type(op) is ad.ScaleOp and not tapes:
+                erase(op, Builder.before(op).const(LARGEST_SCALE, i64))
         simplify(launch)
+
+
+def trip_bound(launch: Launch, loop: Operation, forms: Forms) -> Poly | None:
+    """The most iterations that the loop can have, if the host can tell."""
+    if (counting := forms.counting(loop)) is None:
+        return None
+    ranges = path_to(loop, forms).ranges
+    try:
+        ranges.require_fits(counting.span.fits)
+        trips = ranges.of(Form.of(counting.counter))[1] + 1
+    except Unbounded:
+        return None
+    if counting.span.is_opaque and (trips.number is None or trips.number > LOOSE_BOUND):
+        return None
+    return trips if launch.decide(ranges.conditions) is None else None
 
 
 def _element_size(tape: ad.TapeOp) -> int:
@@ -98,8 +120,11 @@ def _spell_out(blocks: Operation) -> None:
 
 
 class _Lowering:
-    def __init__(self, launch: Launch, ops: list[Operation], tapes: list[ad.TapeOp]) -> None:
+    def __init__(
+        self, launch: Launch, ops: list[Operation], tapes: list[ad.TapeOp], deterministic: bool
+    ) -> None:
         self.launch = launch
+        self.deterministic = deterministic
         self.ops = ops
         self.tapes = tapes
         self.extents: dict[int, SSAValue] = {}
@@ -113,17 +138,7 @@ class _Lowering:
                 self.extents[loop] = self.bound(op, forms) or self.guess(op)
 
     def bound(self, op: Operation, forms: Forms) -> SSAValue | None:
-        if (counting := forms.counting(op)) is None:
-            return None
-        ranges = path_to(op, forms).ranges
-        try:
-            ranges.require_fits(counting.span.fits)
-            trips = ranges.of(Form.of(counting.counter))[1] + 1
-        except Unbounded:
-            return None
-        if counting.span.is_opaque and (trips.number is None or trips.number > LOOSE_BOUND):
-            return None
-        if self.launch.decide(ranges.conditions) is not None:
+        if (trips := trip_bound(self.launch, op, forms)) is None:
             return None
         remark(op, NAME, "the tape's length is known before the launch")
         return self.launch.formula(
@@ -145,21 +160,55 @@ class _Lowering:
             self.passed[value] = self.launch.add_argument(value, value.name_hint or "tape")
         return self.passed[value]
 
-    def apply(self, keeps_shares: bool) -> None:
+    @cached_property
+    def threads(self) -> str:
+        return " * ".join(map(self.launch.name, self.launch.op.operands[3:6]))
+
+    @cached_property
+    def scale(self) -> SSAValue:
+        launch, fixed, scaled = self.launch, ["0"], ["0"]
+        if self.deterministic:
+            return launch.formula(str(FIXED_SCALE))
+        for tape in self.tapes:
+            size = _element_size(tape) * number(tape, "slots", 1) * number(tape, "words", 1)
+            extents = (launch.name(self.extents[loop]) for loop in tape.loop_numbers)
+            (fixed if tape.slots is None else scaled).append(" * ".join([str(size), *extents]))
+        blocks = " * ".join(map(launch.name, launch.op.operands[:3]))
+        running = f"min({blocks}, ceil({launch.device('threads')}, {self.threads}))"
+        room = f"floor({launch.device('memory')}, {self.threads} * {running})"
+        most = f"floor({room} - ({' + '.join(fixed)}), {' + '.join(scaled)})"
+        scale = launch.formula(f"max(1, min({LARGEST_SCALE}, {most}))")
+        scale.name_hint = "scale"
+        return scale
+
+    def axes(self, tape: ad.TapeOp) -> list[tuple[SSAValue, bool]]:
+        """The extent of each index, and whether that is a guess."""
+        launch, slots, words = self.launch, number(tape, "slots"), number(tape, "words")
+        return [
+            *([(launch.formula(f"{slots} * {launch.name(self.scale)}"), False)] if slots else ()),
+            *((self.extents[loop], loop in self.reports) for loop in tape.loop_numbers),
+            *([(launch.formula(str(words)), False)] if words else ()),
+        ]
+
+    def apply(self) -> None:
+        for op in self.ops:
+            if type(op) is ad.ScaleOp:
+                erase(op, self.on_device(Builder.before(op), self.scale))
         launch, room = self.launch, LOCAL_BYTES
         groups: dict[tuple[int, ...], list[ad.TapeOp]] = defaultdict(list)
         for tape in self.tapes:
             size = _element_size(tape)
-            extents = [self.extents[loop] for loop in tape.loop_numbers]
+            extents = [extent for extent, _ in self.axes(tape)]
             total = size * prod(constant(extent) or LOCAL_BYTES + 1 for extent in extents)
             if total <= room or not extents:
                 room -= total if extents else 0
                 start = Builder.at_start(launch.body)
                 self.lower(tape, start.alloca("local", total, "tape"), start.const(size, i64))
             else:
-                groups[size, *tape.loop_numbers].append(tape)
+                shape = number(tape, "slots"), number(tape, "words"), *tape.loop_numbers
+                groups[size, *shape].append(tape)
         if groups:
-            if keeps_shares and launch.blocks:
+            if self.deterministic and launch.blocks:
                 _spell_out(launch.blocks)
             self.lower_to_buffers(list(groups.values()))
         for op in self.ops:
@@ -170,9 +219,9 @@ class _Lowering:
         """The tapes of a group take turns in one buffer, so that one address serves them all."""
         launch, sizes = self.launch, []
         for tapes in groups:
-            extents = (launch.name(self.extents[loop]) for loop in tapes[0].loop_numbers)
+            extents = (launch.name(extent) for extent, _ in self.axes(tapes[0]))
             sizes.append(" * ".join([str(_element_size(tapes[0]) * len(tapes)), *extents]))
-        threads = " * ".join(map(launch.name, launch.op.operands[3:6]))
+        threads = self.threads
         resident = f"ceil({launch.device('threads')}, {threads})"
         affordable = f"floor({launch.device('memory')}, {threads} * ({' + '.join(sizes)}))"
         launch.limit_blocks(f"min({resident}, {affordable})")
@@ -195,14 +244,15 @@ class _Lowering:
                 self.lower(tape, base, b.mul(stride, len(tapes)), b.mul(stride, k))
 
     def lower(self, tape: ad.TapeOp, base: SSAValue, stride: SSAValue, shift: Operand = 0) -> None:
+        axes = self.axes(tape)
         for op in [use.operation for use in tape.result.uses]:
             b = Builder.before(op)
             index, fits = b.const(0, i64), b.const(True, i1)
             iterations = tuple(op.operands)[1 if op.results else 2 :]
-            for loop, iteration in zip(tape.loop_numbers, iterations, strict=True):
-                extent = self.on_device(b, self.extents[loop])
+            for (extent, is_guess), iteration in zip(axes, iterations, strict=True):
+                extent = self.on_device(b, extent)
                 index = b.add(b.mul(index, extent), iteration)
-                if loop in self.reports:
+                if is_guess:
                     fits = b.and_(fits, b.compare("slt", iteration, extent))
             pointer = b.offset(b.offset(base, b.mul(index, stride)), shift)
             if op.results:

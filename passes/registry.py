@@ -5,6 +5,7 @@ from xdsl.passes import ModulePass
 from adlir.passes.activity_analysis import ActivityAnalysisPass
 from adlir.passes.atomic_to_plain import AtomicToPlainPass
 from adlir.passes.check_bounds import CheckBoundsPass
+from adlir.passes.checkpoint_loops import CheckpointLoopsPass
 from adlir.passes.coarsen import CoarsenPass
 from adlir.passes.converge import ConvergePass
 from adlir.passes.detect_sparsity import DetectSparsityPass
@@ -59,6 +60,7 @@ _ALL: tuple[type[ModulePass], ...] = (
     ToBeRecordedPass,
     AtomicToPlainPass,
     FuseSweepsPass,
+    CheckpointLoopsPass,
     ScatterToGatherPass,
     RegridPass,
     UnrollPass,

@@ -90,7 +90,9 @@ def _is_plain(loop: Loop) -> bool:
 
     def is_taping(op: Operation) -> bool:
         tape = op.operands[0].owner if type(op) in _TAPING else None
-        return isinstance(tape, ad.TapeOp) and len(tape.loop_numbers) == 1
+        if not isinstance(tape, ad.TapeOp) or tape.slots is not None or tape.words is not None:
+            return False
+        return len(tape.loop_numbers) == 1
 
     is_numbered = ad.REVERSE not in loop.op.attributes or iteration_values(loop) is not None
     ops = body_ops(loop.body)

@@ -46,6 +46,12 @@ class Outcome(NamedTuple):
     stats: Stats
 
 
+def _kernel_share(budget: int, runner: Runner) -> int | None:
+    """For the tapes inside one launch. It is a power of two, so that few sets of plans are kept."""
+    share = 1 << (budget // 8).bit_length()
+    return share if share < runner.limit("memory") else None
+
+
 class Function:
     """A host function. Call it with its arguments: arrays for pointers, and numbers."""
 
@@ -145,7 +151,7 @@ class Function:
             derivative and (derivative.deterministic or runner.library.wants_determinism())
         )
         library = getattr(runner.library, "inner", runner.library)
-        key = (runner.device, runner.target, library, disabled, is_fixed)
+        key = (runner.device, runner.target, runner.memory, library, disabled, is_fixed)
         if key not in self._launchers:
             found = [Launcher(entry, runner, disabled, is_fixed) for entry in self._kernels]
             self._launchers.setdefault(key, found)
@@ -168,6 +174,8 @@ class Function:
             execution = Execution(code, arena, lambda frame: Stack(store, frame, bool(device)))
             session = Session(request, execution, runner)
             if device:
+                if store.budget.device is not None:
+                    device.memory = _kernel_share(store.budget.device, device)
                 launchers = self._launchers_for(device, request.derivative)
                 machine = enter(Machine(launchers, device, store, request.mode, progress))
                 session.connect(machine, launchers, self._cells)

@@ -42,6 +42,8 @@ class Plan:
     """The registers of the buffers in which kernels ask for more capacity."""
     fault: tuple[str, Place] | None = None
     """Why it must not run."""
+    tape_bytes: int = 0
+    """Among those of the buffers."""
 
 
 class Program:
@@ -128,4 +130,5 @@ class Program:
                 plan.launches.append(KernelLaunch(detail, tuple(values[:7]), operands[7:]))
             else:
                 plan.buffers.append(Buffer(name, register, values[0], operands[0]))
+                plan.tape_bytes += values[0] if (name, detail) == ("alloc", "tape") else 0
         return plan

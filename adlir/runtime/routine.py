@@ -123,6 +123,7 @@ class Routine:
             self._steps.append(runner.launch(program, launch, positions))
         self._reports = [(register, self._at[register]) for register in plan.reports]
         self._scratch = list(self._allocations())
+        self.scratch_bytes = sum(n + -n % _ALIGNMENT for n in self._temporaries.values())
 
     def _temporary(self, nbytes: int) -> int:
         self._tail.append(0)
@@ -302,9 +303,16 @@ def on_device(runner: Runner) -> Iterator[None]:
             runner.leave(previous)
 
 
-def perform(runner: Runner, program: Program, work: Work) -> tuple[dict[str, Any], Routine]:
-    """Runs until the tapes are long enough, and fit. Gives the results, and what made them."""
+def perform(
+    runner: Runner, choose: Callable[[], Program], work: Work, budget: int | None = None
+) -> tuple[dict[str, Any], Routine]:
+    """Runs until the tapes are long enough, and fit. Gives the results, and what made them.
+
+    Other tapes may call for another program, so it asks again. `budget` bounds all temporaries.
+    """
+    least = WORD
     while True:
+        program = choose()
         plan = runner.plan(program, work.numbers(program))
         if plan is None:
             cause = "the code that was compiled for this call does not suit it"
@@ -314,8 +322,18 @@ def perform(runner: Runner, program: Program, work: Work) -> tuple[dict[str, Any
         try:
             with on_device(runner):
                 routine = Routine(runner, program, plan, work)
-            if (results := routine.run(work.words())) is not None:
+            if budget is not None and routine.scratch_bytes > budget:
+                least = min(least, routine.scratch_bytes)
+                if not runner.tape_limit:
+                    cause = f"the budget of {budget} bytes on the device is too small"
+                    hint = "smaller blocks need less; back.explain shows what is on tape"
+                    raise AdlirError(f"{cause}: the call needs {least} bytes", runner.place, hint)
+                room = max(budget - (routine.scratch_bytes - plan.tape_bytes), 0)
+                runner.memory = room if room < runner.tape_limit else 0
+            elif (results := routine.run(work.words())) is not None:
                 return results, routine
+            else:
+                least = WORD
         except MemoryError:
             if runner.share <= _SMALLEST_SHARE:
                 needed = sum(buffer.nbytes for buffer in plan.buffers) >> 20

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
+from copy import copy
 from operator import itemgetter
 from typing import Any
 
@@ -46,6 +47,8 @@ class Runner(ABC):
         self.place = place
         self.share = 1.0
         """Of the usual memory for tapes. It shrinks when an allocation fails."""
+        self.memory: int | None = None
+        """The bytes that tapes may take, in place of the device's usual `limit`."""
         self.grid_scale = 1.0
         """A factor on the threads that the device is said to hold, and so on a gradient's grid."""
 
@@ -103,9 +106,22 @@ class Runner(ABC):
         hint = "adlir.check finds accesses out of bounds and races"
         return AdlirError(f"CUDA reports {problem}", self.place, hint)
 
+    @property
+    def tape_limit(self) -> int:
+        return self.limit("memory") if self.memory is None else self.memory
+
     def ask(self, key: str) -> int:
         """The part of a `limit` that a gradient is to use."""
-        return int(self.limit(key) * (self.share if key == "memory" else self.grid_scale))
+        if key == "memory":
+            return int(self.tape_limit * self.share)
+        return int(self.limit(key) * self.grid_scale)
 
     def plan(self, program: Program, numbers: Sequence[int]) -> Plan | None:
-        return program.plan(numbers, (self.device, self.grid_scale), self.ask)
+        return program.plan(numbers, (self.device, self.grid_scale, self.memory), self.ask)
+
+    def tape_bytes(self, program: Program, numbers: Sequence[int], memory: int) -> int:
+        """What the program's tapes would take, if they might take that much."""
+        trial = copy(self)
+        trial.memory = memory
+        plan = trial.plan(program, numbers)
+        return plan.tape_bytes if plan else 0

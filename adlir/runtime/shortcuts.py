@@ -8,6 +8,7 @@ call that fails here in any way takes the long path, which is the only one that 
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Collection, Hashable
 from typing import Any, NamedTuple
 
@@ -62,6 +63,8 @@ class Shortcuts:
             k for k, name in enumerate(signature.declared) if parameters[name][0].whole
         ]
         self._families: list[_Family] = []
+        self.latest = threading.local()
+        """Its `routine` is the one that this thread ran last."""
 
     def run(self, call: Given) -> dict[str, Any] | None:
         """The results, or None if the call must take the long path."""
@@ -76,6 +79,7 @@ class Shortcuts:
                 return None
         if routine.runner.settings() != settings:
             return None
+        self.latest.routine = routine
         try:
             return routine.run(words)
         except MemoryError:
@@ -86,6 +90,7 @@ class Shortcuts:
 
     def learn(self, call: Given, work: Work, routine: Routine, changing: Collection[str]) -> None:
         """From a call that has run. An array that is `changing` may overlap no other in part."""
+        self.latest.routine = routine
         if self._has_tables or type(call[2]) is Spread:
             return
         planned = routine.program.relevant_inputs

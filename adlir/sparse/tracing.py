@@ -9,7 +9,7 @@ import numpy as np
 from adlir.dialects.signature import is_real
 from adlir.errors import AdlirError, Place
 from adlir.runtime.arrays import CPU, NUMPY, Array, as_array, to_numpy
-from adlir.runtime.routine import Fresh, Work, on_device, perform
+from adlir.runtime.routine import Fresh, Work, on_device
 from adlir.sparse import closure
 from adlir.sparse.problem import Problem
 from adlir.variants import quoting
@@ -85,7 +85,7 @@ def _run(
         for name, (output, grain, _) in findings["rows"].items():
             sizes[output] = -(-work.number(name) // grain)
         work.results = {name: Fresh(library, (size,), _WORD) for name, size in sizes.items()}
-        results = {name: as_array(x) for name, x in perform(runner, program, work)[0].items()}
+        results = {name: as_array(x) for name, x in entry.perform(job, work, runner)[0].items()}
         with on_device(runner):
             used, fault = map(int, _on_host(results.pop(_STATUS)).view(np.int64))
             if fault:

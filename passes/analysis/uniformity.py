@@ -102,7 +102,7 @@ class Uniformity:
             return Level.WARP
         if self._is_warp_index(op):
             return Level.WARP
-        if type(op) is ad.RuleOp:
+        if type(op) in (ad.RuleOp, ad.ScaleOp):
             return Level.GRID
         if is_pure(op) or (type(op) is mem.LoadOp and self._memory.is_constant(op)):
             return self.of(*op.operands)

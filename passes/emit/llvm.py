@@ -120,7 +120,8 @@ class Emitter(ABC):
         drop_markers(self.launch.body)
         ops = walk(self.launch.body)
         if tape := next(
-            (op for op in ops if type(op) in (ad.TapeOp, ad.TripsOp, ad.RecordedOp)), None
+            (op for op in ops if type(op) in (ad.TapeOp, ad.TripsOp, ad.RecordedOp, ad.ScaleOp)),
+            None,
         ):
             raise refusal(tape, "the gradient's tape has no memory yet", "run lower-tape first")
         local = [op for op in ops if type(op) is mem.AllocaOp and text(op, "space") == "local"]

@@ -73,6 +73,10 @@ func.func @all(%p: !mem.ptr, %outer: !ad.tape, %x: f32, %n: i64, %i: i32, %mask:
   %tape = ad.tape [0 : i64, 1 : i64]
   // CHECK-NEXT: %single = ad.tape []
   %single = ad.tape []
+  // CHECK-NEXT: %stack = ad.tape [] slots 16 : i64 words 3 : i64
+  %stack = ad.tape [] slots 16 : i64 words 3 : i64
+  // CHECK-NEXT: %scale = ad.scale
+  %scale = ad.scale
   // CHECK-NEXT: ad.save %x, %tape[%n, %address] : f32
   ad.save %x, %tape[%n, %address] : f32
   // CHECK-NEXT: ad.save %x, %single[] : f32

@@ -243,8 +243,8 @@ FIRINGS = [(name, step) for name, case in CASES.items() for step in case.fires]
 
 
 def test_every_optional_pass_has_a_case():
-    """The others are in test_forward_mode.py, test_halves.py and test_modes.py."""
-    elsewhere = {"detect-sparsity", "narrow-buffers", "fold-arguments"}
+    """The others are in test_forward_mode, test_halves, test_modes and test_checkpoints."""
+    elsewhere = {"detect-sparsity", "narrow-buffers", "fold-arguments", "checkpoint-loops"}
     assert {step for _, step in FIRINGS} == set(OPTIONAL_PASSES) - elsewhere
 
 
