@@ -64,13 +64,21 @@ class Pattern:
         self.made: dict[Any, Any] = {}
         """The derivatives, by what was asked for."""
         self._needs: dict[tuple[Slots, Slots], Slots] = {}
+        self._influenced: dict[Slots, Slots] = {}
+        self._influencing: dict[Slots, Slots] = {}
         self.forward = self.run(None, self.binding())
 
     def influenced(self, varied: Slots) -> Slots:
-        return frozenset().union(*(self.feeds.get(k, ()) for k in varied))
+        if (found := self._influenced.get(varied)) is None:
+            found = frozenset().union(*(self.feeds.get(k, ()) for k in varied))
+            self._influenced[varied] = found
+        return found
 
     def influencing(self, useful: Slots) -> Slots:
-        return frozenset(k for k, fed in self.feeds.items() if not useful.isdisjoint(fed))
+        if (found := self._influencing.get(useful)) is None:
+            found = frozenset(k for k, fed in self.feeds.items() if not useful.isdisjoint(fed))
+            self._influencing[useful] = found
+        return found
 
     def active(self, varied: Slots, useful: Slots) -> tuple[Slots, Slots]:
         """The inputs and the outputs between which there is a derivative.

@@ -13,6 +13,7 @@ from adlir.machine.operations import Varied
 class Activity:
     def __init__(self) -> None:
         self._varied: Intervals[Kind] = Intervals()
+        self._sets: dict[Slots, Slots] = {}
 
     def within(self, start: int, end: int, where: Place) -> Varied:
         """For a transfer, which must not take part of a number."""
@@ -34,13 +35,13 @@ class Activity:
         """The slots that are varied before a launch, and the outputs that may need a reverse."""
         known, found = self._varied, []
         for access in footprint.accesses:
-            if access.is_overwritten:
-                continue
-            if known.around(access.start, access.end) == access.kind or self._is_varied(
-                launcher, access, where
+            slot, start, end, _, _, is_overwritten, kind, _ = access
+            if not is_overwritten and (
+                known.around(start, end) == kind
+                or (known.meets(start, end) and self._is_varied(launcher, access, where))
             ):
-                found.append(access.slot)
-        varied = reals.union(found)
+                found.append(slot)
+        varied = self._shared(reals.union(found))
         influenced = footprint.shape.influenced(varied) if varied else NONE
         outputs = []
         for slot, _, _, _, written, is_overwritten, kind, _ in footprint.writers:
@@ -51,7 +52,11 @@ class Activity:
                 known.remove(*written)
             if slot in influenced or slot in varied:
                 outputs.append(slot)
-        return varied, frozenset(outputs)
+        return varied, self._shared(frozenset(outputs))
+
+    def _shared(self, slots: Slots) -> Slots:
+        """So that the log holds few of them, and each is hashed once."""
+        return self._sets.setdefault(slots, slots)
 
     def _is_varied(self, launcher: Launcher, access: Access, where: Place) -> bool:
         found = self._varied.within(access.start, access.end)

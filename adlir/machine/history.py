@@ -55,6 +55,8 @@ class History:
         self._checkpoints: dict[int, State] = {0: self._snapshot()}
         self._taped: deque[Launch] = deque()
         self._is_taping, self._is_spilling, self._is_timing = True, False, False
+        self._has_layers: bool | None = None
+        """Below the device. It is not asked before they may be needed."""
         self._held_before = self._step_bytes = 0
         self._online: Online | None = None
         self._online_from = 0
@@ -73,12 +75,14 @@ class History:
                 self._sites.clear()
                 self.starts.append(index)
                 if self._is_taping:
+                    self._progress.advance()
                     self._review()
             self._sites.add(op.site)
         self.log.append(op)
         if op.needs and self._is_taping:
             assert isinstance(op, Launch)
-            self._run(index, is_taping=False)
+            if self._at < index:
+                self._execute(index, is_taping=False)
             self._record(op)
         return index
 
@@ -86,7 +90,7 @@ class History:
         """The state after the last entry."""
         stop = len(self.log)
         if self._is_taping:
-            self._run(stop, is_taping=False)
+            self._execute(stop, is_taping=False)
         elif self._sizes is None and stop > 2 * self._at:
             everything: Marks = Intervals()
             everything.set(0, END, True)
@@ -133,10 +137,16 @@ class History:
                 self._pool.prefetch(self._reserve() if self._is_reversing else self._step_bytes)
 
     def _run(self, stop: int, is_taping: bool) -> None:
+        """Executes entries, and counts their steps."""
+        first, last = self._step_of(self._at - 1), self._step_of(stop - 1)
+        again = min(last, self._step_of(self._frontier - 1)) - first
+        self._execute(stop, is_taping)
+        self._pool.store.stats.recomputed_steps += max(again, 0)
+        self._progress.advance(0 if self._progress.total else last - first)
+
+    def _execute(self, stop: int, is_taping: bool) -> None:
         state, pinned = self.state, self._pool.pinned
-        steps = self._step_of(self._at - 1), self._step_of(stop - 1)
-        for index in range(self._at, stop):
-            op = self.log[index]
+        for op in self.log[self._at : stop]:
             pinned.clear()
             if is_taping and op.needs:
                 assert isinstance(op, Launch)
@@ -145,17 +155,14 @@ class History:
                 self._stopwatch.run(op, state)
             elif op.is_live:
                 op.run(state)
-            if op.is_live and op.site is not None:
-                op.keep(state)
             for gap in op.dies:
                 for plane in state:
                     plane.pieces.remove_whole(*gap)
         pinned.clear()
-        again = min(steps[1], self._step_of(self._frontier - 1)) - steps[0]
-        self._pool.store.stats.recomputed_steps += max(again, 0)
-        self._progress.advance(0 if self._progress.total else steps[1] - steps[0])
-        self._at = max(self._at, stop)
-        self._frontier = max(self._frontier, stop)
+        if stop > self._at:
+            self._at = stop
+        if stop > self._frontier:
+            self._frontier = stop
 
     def _record(self, op: Launch) -> None:
         if op.tape is None:
@@ -183,16 +190,21 @@ class History:
         pool, store = self._pool, self._pool.store
         if not (held := pool.held):
             return
-        if not self._is_timing and _TIMED_FROM * held > pool.limit:
-            self._is_timing = store.lower_room > 0
-        self._step_bytes = growth = max(held - self._held_before, 0)
-        most = pool.limit - min(_STEPS_AHEAD * growth, pool.limit // 2)
+        limit, growth = pool.limit, max(held - self._held_before, 0)
+        self._step_bytes, self._held_before = growth, held
+        if _TIMED_FROM * held <= limit:
+            return
+        if self._has_layers is None:
+            self._is_timing = self._has_layers = store.lower_room > 0
+        if not self._has_layers:
+            return
+        most = limit - min(_STEPS_AHEAD * growth, limit // 2)
         if held > most and len(self.starts) > 2 and store.lower_room >= growth:
             seconds = self._step_seconds(len(self.starts) - 1)
             self._is_spilling = store.spill_seconds(growth) <= seconds
             while self._is_spilling and pool.held > most:
                 self._is_spilling = pool.evict()
-        self._held_before = pool.held
+            self._held_before = pool.held
 
     def _analyse(self, live: Marks, useful: Marks | None) -> None:
         self._sizes = liveness.analyse(self.log, self.starts, self._checkpoints, live, useful)

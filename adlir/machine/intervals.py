@@ -57,7 +57,9 @@ class Intervals(Generic[Value]):
         """Returns the position of the first range after this one."""
         starts, ends, values = self.starts, self.ends, self.values
         first, last = bisect_right(ends, start), bisect_left(starts, end)
-        if first < last and starts[first] < start:
+        if first >= last:
+            return first
+        if starts[first] < start:
             if ends[first] > end:
                 starts.insert(last, end)
                 ends.insert(last, ends[first])
@@ -76,10 +78,12 @@ class Intervals(Generic[Value]):
         del self.starts[first:last], self.ends[first:last], self.values[first:last]
 
     def set(self, start: int, end: int, value: Value) -> None:
-        if self.around(start, end) == value:
-            return
         starts, ends, values = self.starts, self.ends, self.values
-        k = self.remove(start, end)
+        k = bisect_right(ends, start)
+        if k < len(starts) and starts[k] < end:
+            if starts[k] <= start and ends[k] >= end and values[k] == value:
+                return
+            k = self.remove(start, end)
         if k and ends[k - 1] == start and values[k - 1] == value:
             k -= 1
             ends[k] = end

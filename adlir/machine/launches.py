@@ -46,7 +46,10 @@ class Footprint:
 
 
 class Launch(Operation):
-    __slots__ = ("footprint", "kept", "needs", "site", "tangents", "tape", "useful", "varied")
+    __slots__ = (
+        *("footprint", "is_logged", "kept", "needs", "site", "tangents", "tape", "useful"),
+        "varied",
+    )
 
     def __init__(
         self,
@@ -55,9 +58,10 @@ class Launch(Operation):
         footprint: Footprint,
         varied: Slots,
         tangents: Mapping[int, int] | None,
+        is_logged: bool,
     ) -> None:
-        super().__init__(where)
-        self.site = site
+        self.where, self.is_live, self.dies = where, True, ()
+        self.site, self.is_logged = site, is_logged
         self.footprint = footprint
         self.varied = varied
         """Before it. A window that is overwritten is not among them."""
@@ -108,11 +112,14 @@ class Launch(Operation):
                     useful.set(access.start, access.end, True)
 
     def record(self, state: State) -> None:
-        needed = [access for access in self.footprint.accesses if access.slot in self.needs]
-        tape = [{a.slot: state[0].saved(a.start, a.end) for a in needed}]
-        for plane in state[1:]:
-            varied = (access for access in needed if access.slot in self.varied)
-            tape.append({a.slot: plane.saved(a.start, a.end) for a in varied})
+        tape, wanted = [], self.needs
+        for plane in state:
+            views: dict[int, View] = {}
+            tape.append(views)
+            for slot, start, end, _, _, _, _, _ in self.footprint.accesses:
+                if slot in wanted:
+                    views[slot] = plane.saved(start, end)
+            wanted &= self.varied
         self.tape = tape
 
     def run(self, state: State) -> None:
@@ -132,9 +139,7 @@ class Launch(Operation):
             footprint.shape.forward(words, pool.transfers.stream)
         else:
             self._run_with_tangents(words, state)
-
-    def keep(self, state: State) -> None:
-        if self.kept is None and self.footprint.shape.unrepeatable:
+        if footprint.shape.unrepeatable and self.is_logged:
             self.kept = [[plane.shared(a, b) for a, b, _ in self.writes] for plane in state]
 
     def _run_with_tangents(self, words: list[int], state: State) -> None:
@@ -155,13 +160,13 @@ class Launch(Operation):
 
     def seeded(self, adjoints: State) -> Slots:
         """The windows that have an adjoint where they are written."""
-        return frozenset(
-            access.slot
-            for access in self.footprint.writers
-            if access.slot in self.useful
-            and access.written
-            and any(plane.pieces.meets(*access.written) for plane in adjoints)
-        )
+        found, useful = [], self.useful
+        for slot, _, _, _, written, _, _, _ in self.footprint.writers:
+            for plane in adjoints if slot in useful else ():
+                if written and plane.pieces.meets(*written):
+                    found.append(slot)
+                    break
+        return useful if len(found) == len(useful) else frozenset(found)
 
     def reverse_from(self, useful: Slots, adjoints: State, sums: Sums, ticket: int) -> None:
         """It has its tape, if it `needs` one for these windows."""
@@ -186,23 +191,20 @@ class Launch(Operation):
             if (view := views.get(a.slot))
         }
 
-    def _words(self, adjoints: State) -> list[int]:
-        words = list(self.footprint.words)
-        for slot, address in self._taped(0, adjoints).items():
-            words[slot] = address
-        return words
-
     def _reverse(self, useful: Slots, adjoints: State, sums: Sums, ticket: int) -> None:
         accesses, plane = self.footprint.accesses, adjoints[0]
         varied, meets = self.varied, plane.pieces.meets
-        zero = frozenset(a.slot for a in accesses if a.slot in varied and not meets(a.start, a.end))
-        run = self.footprint.shape.adjoint(varied, useful, zero)
-        words, addresses = self._words(adjoints), {}
-        for access in accesses:
-            if (slot := access.slot) in run.windows:
-                addresses[slot] = plane.writable(access.start, access.end, slot not in zero)
-        pool = plane.pool
-        run(words, addresses, self._sums(run, sums, ticket)[0], pool.transfers.stream, pool.scratch)
+        zero = frozenset([a[0] for a in accesses if a[0] in varied and not meets(a[1], a[2])])
+        run, pool = self.footprint.shape.adjoint(varied, useful, zero), plane.pool
+        words, addresses = list(self.footprint.words), {}
+        views = self.tape[0] if self.tape else {}
+        for slot, start, end, _, _, _, _, _ in accesses:
+            if view := views.get(slot):
+                words[slot] = pool.address(view[0]) + start - view[1]
+            if slot in run.windows:
+                addresses[slot] = plane.writable(start, end, slot not in zero)
+        total = self._sums(run, sums, ticket)[0] if run.scalars else 0
+        run(words, addresses, total, pool.transfers.stream, pool.scratch)
         for slot, (start, end) in run.cleared:
             base = next(access.base for access in accesses if access.slot == slot)
             plane.clear(base + start, base + end)
@@ -211,10 +213,9 @@ class Launch(Operation):
         self, useful: Slots, adjoints: State, sums: Sums, ticket: int
     ) -> None:
         run, pool = self.footprint.shape.second(self.varied, useful), adjoints[0].pool
-        words, tangents = (
-            self._words(adjoints),
-            {**(self.tangents or {}), **self._taped(1, adjoints)},
-        )
+        taped = self._taped(0, adjoints)
+        words = [taped.get(slot, word) for slot, word in enumerate(self.footprint.words)]
+        tangents = {**(self.tangents or {}), **self._taped(1, adjoints)}
         windows = [access for access in self.footprint.accesses if access.slot in run.windows]
         first, second = ({a.slot: p.writable(a.start, a.end) for a in windows} for p in adjoints)
         totals = self._sums(run, sums, ticket)

@@ -122,10 +122,12 @@ class Machine:
         if self._mode != "forward":
             launcher = self._launchers[kernel]
             varied, outputs = self._activity.launch(launcher, footprint, varied, where)
-        op = Launch(where, (kernel, where), footprint, varied, tangents)
-        if self._is_logged:
-            op.expect_use(outputs)
-        return self._do(op)
+        op = Launch(where, (kernel, where), footprint, varied, tangents, self._is_logged)
+        if not self._is_logged:
+            return self._do(op)
+        self._where = where
+        op.expect_use(outputs)
+        return self._history.append(op)
 
     def copy(self, target: int, source: int, nbytes: int, where: Place) -> int:
         """From device to device."""

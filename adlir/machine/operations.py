@@ -44,9 +44,6 @@ class Operation:
     def run(self, state: State) -> None:
         raise NotImplementedError
 
-    def keep(self, state: State) -> None:
-        """After a run: holds on to the results, if another run might give others."""
-
     def reverse(self, adjoints: State) -> None:
         for plane in adjoints:
             plane.clear(self.start, self.end)

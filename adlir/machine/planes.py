@@ -40,15 +40,18 @@ class Plane:
         return twin
 
     def readable(self, start: int, end: int) -> int:
-        block, origin = self._whole(start, end)
-        return self.pool.address(block) + start - origin
+        view = self.pieces.around(start, end)
+        if view is None or view[1] % ALIGNMENT:
+            view = self._gather(start, end, True)
+        return self.pool.address(view[0]) + start - view[1]
 
     def writable(self, start: int, end: int, is_kept: bool = True) -> int:
         """Unless the old contents are kept, the caller must write every byte."""
         view = self.pieces.around(start, end)
         if view is None or view[0].is_frozen or view[1] % ALIGNMENT:
             del view  # or it would keep the old block from serving as the new one
-            view = self._gather(start, end, is_kept)
+            block, origin = self._gather(start, end, is_kept)
+            return block.address + start - origin
         block, origin = view
         if block.clones is not None:
             block.clones.remove(start - origin, end - origin)
@@ -56,7 +59,10 @@ class Plane:
 
     def saved(self, start: int, end: int) -> View:
         """The present contents, in one block that nothing will change."""
-        return self._frozen(start, end, self._whole(start, end))
+        view = self.pieces.around(start, end)
+        if view is None or view[1] % ALIGNMENT:
+            view = self._gather(start, end, True)
+        return self._frozen(start, end, view)
 
     def shared(self, start: int, end: int) -> list[Piece]:
         """The present contents, as they lie, in blocks that nothing will change."""
@@ -98,24 +104,17 @@ class Plane:
 
     def _is_small_part(self, start: int, end: int) -> bool:
         view = self.pieces.around(start, end)
-        return bool(view and not view[0].is_frozen and 2 * (end - start) < view[0].nbytes)
-
-    def _whole(self, start: int, end: int) -> View:
-        view = self.pieces.around(start, end)
-        return self._gather(start, end, True) if view is None or view[1] % ALIGNMENT else view
+        return view is not None and 2 * (end - start) < view[0].nbytes and not view[0].is_frozen
 
     def _gather(self, start: int, end: int, is_kept: bool) -> View:
         if not is_kept:
             self.pieces.remove(start, end)
-        view = self._new(start, end)
-        if is_kept:
-            self.copy_to(self.pool.address(view[0]) + start - view[1], start, end)
-        self.pieces.set(start, end, view)
-        return view
-
-    def _new(self, start: int, end: int) -> View:
         origin = start - start % LINE
-        return self.pool.new(end - origin), origin
+        block = self.pool.new(end - origin)
+        if is_kept:
+            self.copy_to(block.address + start - origin, start, end)
+        self.pieces.set(start, end, view := (block, origin))
+        return view
 
     def _assemble(self, target: int, start: int, end: int, pieces: Sequence[Piece]) -> None:
         transfers, reached = self.pool.transfers, start
@@ -139,8 +138,8 @@ class Plane:
         known = block.clones.around(start - origin, end - origin)
         if known and (clone := known[0]()) and not (origin + known[1]) % ALIGNMENT:
             return clone, origin + known[1]
-        clone, at = self._new(start, end)
-        self._assemble(self.pool.address(clone) + start - at, start, end, [(start, end, view)])
+        clone = self.pool.new(end - (at := start - start % LINE))
+        self._assemble(clone.address + start - at, start, end, [(start, end, view)])
         clone.is_frozen = True
         assert clone.lease is not None
         block.clones.set(start - origin, end - origin, (clone.lease, at - origin))

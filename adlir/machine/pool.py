@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 
 from adlir.machine.intervals import Intervals
 from adlir.machine.transfers import Transfers
+from adlir.tape.pool import ALIGNMENT as _GRAIN
 from adlir.tape.pool import aligned
 from adlir.tape.store import Spilled, Store
 
@@ -73,7 +74,8 @@ class Pool:
     @property
     def held(self) -> int:
         """The bytes on the device."""
-        self._collect()
+        if self._ended:
+            self._collect()
         return self._held
 
     @property
@@ -81,17 +83,24 @@ class Pool:
         return bool(self._spilled)
 
     def new(self, nbytes: int) -> Block:
-        block = Block(nbytes)
-        address = self._with_room(nbytes, self.store.take, nbytes)
+        """It is pinned, and at its `address` until it is no longer."""
+        size = (nbytes + _GRAIN - 1) & -_GRAIN
+        if self._ended:
+            self._collect()
+        if (address := self.store.take(size)) is None:
+            address = self._with_room(size, self.store.take, size)
+        block = Block(nbytes, address)
         lease = block.lease = Lease(block, self._ended.append)
-        lease.address, lease.nbytes, lease.spilled = address, aligned(nbytes), None
-        self._resident[lease] = None
-        self._held += lease.nbytes
+        lease.address, lease.nbytes, lease.spilled = address, size, None
+        self._resident[lease], self.pinned[lease] = None, block
+        self._held += size
+        if self._held > self._ceiling:
+            self._ceiling = self._held
         return block
 
     def scratch(self, nbytes: int) -> int:
         """Memory until the end of this operation."""
-        return self.address(self.new(max(nbytes, 1)))
+        return self.new(max(nbytes, 1)).address
 
     def address(self, block: Block, is_pinned: bool = True) -> int:
         """Of a block that is not pinned, it holds only until the pool's next move."""

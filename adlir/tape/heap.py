@@ -71,10 +71,10 @@ class Heap:
             return None
         if not self._fits(size):
             self._merge()
-        if not self._fits(size) and not self._grow(size) and self._shed():
-            self._grow(size)
-        if not self._fits(size):
-            return None
+            if not self._fits(size) and not self._grow(size) and self._shed():
+                self._grow(size)
+            if not self._fits(size):
+                return None
         gap, address = self._gaps.pop(bisect_left(self._gaps, (size, 0)))
         if gap > size:
             insort(self._gaps, (gap - size, address + size))

@@ -39,7 +39,7 @@ class Segments:
 
     def tape(self, loops: list[int] | None = None, **shape: int) -> SSAValue:
         b = Builder.at_start(self.launch.body).at(self.replay.loop.op)
-        return b.emit(ad.TapeOp, (), [ad.tape], loops=loops or [], **shape).results[0]
+        return b.emit(ad.TapeOp, (), [ad.tape], (), loops=loops or [], **shape).results[0]
 
     def apply(self) -> None:
         loop, mirror = self.replay.loop, self.replay.mirror
@@ -138,12 +138,9 @@ class Segments:
     def approach(self, b: Builder, wanted: SSAValue, found: Values) -> Values:
         """From a slot and its checkpoint to those of the wanted segment."""
         inner = b.nested([value.type for value in found])
-        slot, at, *state = inner.block.args
-        left = inner.add(inner.sub(wanted, at), 1)
-        to, slot = (
-            inner.add(at, _stride(inner, left, inner.sub(self.top, slot))),
-            inner.add(slot, 1),
-        )
+        below, at, *state = inner.block.args
+        left, slot = inner.add(inner.sub(wanted, at), 1), inner.add(below, 1)
+        to = inner.add(at, _stride(inner, left, inner.sub(self.top, below)))
         run = inner.at(self.replay.loop.op).loop(
             (inner.mul(at, self.length), inner.mul(to, self.length), 1),
             state,
@@ -181,5 +178,5 @@ def _stride(b: Builder, segments: SSAValue, slots: SSAValue) -> SSAValue:
         inner.select(again, reach, fewer),
         inner.select(again, more, reach),
     ]
-    _, fewer, reach = b.repeat_of([b.const(n, i64) for n in (1, 0, 1)], inner, again, nexts).results
-    return b.op(arith.MinSIOp, reach, b.sub(segments, b.sub(reach, fewer)))
+    _, low, high = b.repeat_of([b.const(n, i64) for n in (1, 0, 1)], inner, again, nexts).results
+    return b.op(arith.MinSIOp, high, b.sub(segments, b.sub(high, low)))

@@ -119,10 +119,8 @@ class Emitter(ABC):
         """Rewrites what has no single instruction."""
         drop_markers(self.launch.body)
         ops = walk(self.launch.body)
-        if tape := next(
-            (op for op in ops if type(op) in (ad.TapeOp, ad.TripsOp, ad.RecordedOp, ad.ScaleOp)),
-            None,
-        ):
+        taping = (ad.TapeOp, ad.TripsOp, ad.RecordedOp, ad.ScaleOp)
+        if tape := next((op for op in ops if type(op) in taping), None):
             raise refusal(tape, "the gradient's tape has no memory yet", "run lower-tape first")
         local = [op for op in ops if type(op) is mem.AllocaOp and text(op, "space") == "local"]
         if sum(number(op, "size") for op in local) > self.LOCAL_LIMIT:

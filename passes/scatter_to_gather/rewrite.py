@@ -51,7 +51,7 @@ class Gatherer:
             if all(map(self.is_speculatable, self.inside.get((), {}).values())):
                 break
         owned = owned_targets(stencil, memory, rest)
-        self.early = {
+        self.early: dict[SSAValue, Target] = {
             op.results[0]: target
             for target, op in owned.items()
             if op.results and not self.is_zeroed(target.root)

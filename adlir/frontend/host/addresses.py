@@ -113,7 +113,7 @@ class Addressing:
         if isinstance(op, mem.Access) and is_address(op.operands[0]):
             operands[0] = b.op(mem.OffsetOp, self._region(op.operands[0]), operands[0])
         assert isinstance(op, IRDLOperation)
-        return [*b.emit(type(op), operands, kinds, **op.properties).results]
+        return [*b.emit(type(op), operands, kinds, (), **op.properties).results]
 
     def _place(self, b: Builder, op: Operation) -> SSAValue:
         root = op.results[0]
@@ -122,7 +122,7 @@ class Addressing:
         size, region = b.const(declared_size(op), i64), self._region(root)
         address = b.emit(rt.AllocateOp, [region, size], [i64], space="stack").results[0]
         if isinstance(op, mem.TableOp):
-            table = b.emit(mem.TableOp, (), [mem.ptr], **op.properties).results[0]
+            table = b.emit(mem.TableOp, (), [mem.ptr], (), **op.properties).results[0]
             operands = [b.op(mem.OffsetOp, region, address), table, size]
             split_copy(b.emit(CopyOp, operands, kind="memcpy", aligns=[1, 1]), self._layouts[root])
         return address

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from xdsl.dialects import gpu
 from xdsl.dialects.builtin import FunctionType, ModuleOp
-from xdsl.ir import Block
+from xdsl.ir import Block, OpResult
 
 from adlir.dialects.hosted import HOST, Hosted, region_slot
 from adlir.errors import AdlirError, Place
@@ -69,6 +69,7 @@ def import_host(llvm: str, entry: str, source: Source) -> ModuleOp:
 def _type_memory(body: Block, buffers: HostBuffers) -> None:
     for root in buffers.shadows:
         for access in Pointers(body).by_root.get(root, ())[:1]:
+            assert isinstance(root, OpResult)
             cause = f"'{text(root.owner, 'label')}' is on the device, and host code touches it"
             raise refusal(access, cause, "use cudaMemcpyToSymbol and cudaMemcpyFromSymbol")
     widen_subscript_bounds(body, buffers.layouts, Pointers(body))

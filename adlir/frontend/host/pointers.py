@@ -52,6 +52,7 @@ class Pointers(Memory):
         while pending:
             for use in (value := pending.pop()).uses:
                 op, step = use.operation, Offsets()
+                reached: list[SSAValue]
                 if type(op) is mem.OffsetOp:
                     reached, step = [*op.results], displacement_of(op)
                 elif type(op) in (*LOOPS, scf.YieldOp, scf.ConditionOp):
@@ -110,7 +111,7 @@ def _stored(op: mem.StoreOp) -> SSAValue | None:
 def _copy(op: Operation) -> Copy | None:
     if type(op) is mem.StoreOp and not is_pointer(op.value.type):
         load = producer(op.value, mem.LoadOp)
-        return load and (op.pointer, load.operands[0], size_of(op.value.type))
+        return (op.pointer, load.operands[0], size_of(op.value.type)) if load else None
     if (type(op) is CopyOp or kind_of(op) == "copy") and is_pointer(op.operands[1].type):
         return op.operands[0], op.operands[1], constant(op.operands[2])
     return None
