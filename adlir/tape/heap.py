@@ -12,6 +12,8 @@ from adlir.tape.pool import ALIGNMENT, Memory, aligned
 _FIRST_CHUNK = 2**25
 _EXACT = 2**26
 """A budget up to this is not rounded to the system's pages."""
+_SMALL = 4
+"""A block is small beside one of so many times its size."""
 _MOST = 0.95
 """Of the free memory, whatever the budget: results and code need some."""
 
@@ -32,7 +34,7 @@ class Heap:
             limit = share if budget is None else min(budget, int(free * _MOST))
         self.granule = ALIGNMENT if limit <= _EXACT else link.granule
         self.limit = limit - limit % self.granule
-        self.taken = 0
+        self.taken = self._largest = 0
         self.chunks: list[Memory] = []
         # One chunk wastes least of a budget that was stated, and that the device can spare.
         self._first = self.limit if budget is not None and budget <= share else _FIRST_CHUNK
@@ -76,9 +78,12 @@ class Heap:
             if not self._fits(size):
                 return None
         gap, address = self._gaps.pop(bisect_left(self._gaps, (size, 0)))
+        # Small blocks that last, such as uploads, would else cut up the room of the large ones.
+        self._largest = max(self._largest, size)
+        is_from_top = _SMALL * size <= self._largest
         if gap > size:
-            insort(self._gaps, (gap - size, address + size))
-        return address
+            insort(self._gaps, (gap - size, address if is_from_top else address + size))
+        return address + gap - size if is_from_top else address
 
     def _fits(self, size: int) -> bool:
         return bool(self._gaps) and self._gaps[-1][0] >= size
