@@ -12,11 +12,11 @@ OPTIONAL_PASSES = (
     *("scalarize", "activity-analysis", "to-be-recorded", "atomic-to-plain", "fuse-sweeps"),
     *("scatter-to-gather", "regrid", "unroll", "tabulate", "split-loop", "reduce-atomics"),
     *("coarsen", "hoist-guards", "hoist-loads", "detect-sparsity", "fold-arguments"),
-    *("narrow-buffers", "checkpoint-loops"),
+    *("narrow-buffers", "checkpoint-loops", "rematerialize"),
 )
 TUNABLE_PASSES = (
     *("fuse-sweeps", "scatter-to-gather", "regrid", "unroll", "tabulate", "split-loop", "coarsen"),
-    *("hoist-guards", "hoist-loads"),
+    *("hoist-guards", "hoist-loads", "rematerialize"),
 )
 """Those that a cost model decides on, so that a gradient may be faster without one."""
 
@@ -86,6 +86,7 @@ def _differentiation(derivative: Derivative) -> Steps:
         **({"fix-order": {}} if derivative.deterministic else {}),
         "narrow-buffers": {},
         "round-derivatives": {},
+        "rematerialize": {},
     }
     if derivative.mode == "jvp":
         return {

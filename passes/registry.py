@@ -26,6 +26,7 @@ from adlir.passes.lower_tape import LowerTapePass
 from adlir.passes.narrow_buffers import NarrowBuffersPass
 from adlir.passes.reduce_atomics import ReduceAtomicsPass
 from adlir.passes.regrid import RegridPass
+from adlir.passes.rematerialize import RematerializePass
 from adlir.passes.reverse_diff import ReverseDiffPass
 from adlir.passes.round_derivatives import RoundDerivativesPass
 from adlir.passes.scalarize import ScalarizePass
@@ -71,6 +72,7 @@ _ALL: tuple[type[ModulePass], ...] = (
     HoistGuardsPass,
     HoistLoadsPass,
     LowerTapePass,
+    RematerializePass,
     FixOrderPass,
     NarrowBuffersPass,
     RoundDerivativesPass,

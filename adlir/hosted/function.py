@@ -15,7 +15,7 @@ from adlir.hosted.session import Session
 from adlir.hosted.signature import HostSignature
 from adlir.job import Derivative
 from adlir.launches.launcher import Launcher
-from adlir.machine.machine import Machine
+from adlir.machine.machine import Kernels, Machine
 from adlir.runtime.arrays import CPU, CUPY, NUMPY, cupy, place_name
 from adlir.runtime.devices import runner_for
 from adlir.runtime.program import Plan, Program
@@ -61,7 +61,7 @@ class Function:
         self._signature = HostSignature(entry.signature, self._hosted)
         self._cells = [variables.cell(variable.to_data()) for variable in self._hosted.variables]
         self._cpu = runner_for(NUMPY, CPU, entry.place)
-        self._launchers: dict[Hashable, list[Launcher]] = {}
+        self._launchers: dict[Hashable, Kernels] = {}
         if table := next((slot for slot in entry.signature.slots if slot.members), None):
             cause = f"'{table.name}' points to pointers, which a host function cannot take"
             raise AdlirError(cause, entry.place, "call it from a function that takes the arrays")
@@ -145,7 +145,7 @@ class Function:
     def _kernels(self) -> list[Entry]:
         return [self._entry.launched(kernel) for kernel in self._hosted.kernels]
 
-    def _launchers_for(self, runner: Runner, derivative: Derivative | None) -> list[Launcher]:
+    def _launchers_for(self, runner: Runner, derivative: Derivative | None) -> Kernels:
         disabled = derivative.disabled if derivative else ()
         is_fixed = bool(
             derivative and (derivative.deterministic or runner.library.wants_determinism())
@@ -154,7 +154,7 @@ class Function:
         key = (runner.device, runner.target, runner.memory, library, disabled, is_fixed)
         if key not in self._launchers:
             found = [Launcher(entry, runner, disabled, is_fixed) for entry in self._kernels]
-            self._launchers.setdefault(key, found)
+            self._launchers.setdefault(key, Kernels(found))
         return self._launchers[key]
 
     def _perform(
@@ -176,8 +176,8 @@ class Function:
             if device:
                 if store.budget.device is not None:
                     device.memory = _kernel_share(store.budget.device, device)
-                launchers = self._launchers_for(device, request.derivative)
-                machine = enter(Machine(launchers, device, store, request.mode, progress))
-                session.connect(machine, launchers, self._cells)
+                kernels = self._launchers_for(device, request.derivative)
+                machine = enter(Machine(kernels, device, store, request.mode, progress))
+                session.connect(machine, kernels.launchers, self._cells)
             session.run(program, plan)
             return Outcome(session.value(), session.results(), store.stats)

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
 
 from adlir.errors import AdlirError, Place
 from adlir.launches.launcher import Launcher
@@ -20,7 +20,7 @@ _LAST_ADDRESS = 2**62
 _LARGEST = 2**44
 _MARGIN = 2**28
 """A pointer this far outside an allocation still belongs to it."""
-_FOOTPRINTS = 256
+_MOST_KEPT = 2**14
 
 
 class Allocation(NamedTuple):
@@ -31,12 +31,24 @@ class Allocation(NamedTuple):
     """If it is the caller's."""
 
 
-class AddressSpace:
+class Kernels:
+    """Those of a host function, and the footprints of their launches in earlier calls.
+
+    Calls that allocate alike get the same addresses. So `known` is a tree, with a branch for each
+    allocation or release, and with footprints for leaves.
+    """
+
     def __init__(self, launchers: Sequence[Launcher]) -> None:
-        self._launchers = launchers
+        self.launchers = launchers
+        self.known: dict[Hashable, Any] = {}
+        self.count = 0
+
+
+class AddressSpace:
+    def __init__(self, kernels: Kernels) -> None:
+        self._kernels, self._known = kernels, kernels.known
         self._allocations: Intervals[Allocation] = Intervals()
         self._top = FIRST_ADDRESS
-        self._footprints: dict[tuple[int, ...], Footprint] = {}
         self._bytes = 0
         self.peak = 0
         """The most bytes that the program has had allocated."""
@@ -56,6 +68,7 @@ class AddressSpace:
         made = Allocation(start, start + nbytes, name, array)
         bottom, self._top = self._top, made.end + -made.end % LINE + _MARGIN
         self._allocations.set(bottom, self._top, made)
+        self._branch(("allocate", start, nbytes))
         self._bytes += 0 if array else nbytes
         self.peak = max(self.peak, self._bytes)
         return made
@@ -66,7 +79,7 @@ class AddressSpace:
             whose = "the caller's array" if found.array else "only a part of"
             raise AdlirError(f"this frees {whose} {found.name}", where)
         self._allocations.remove(*self._allocations_around(found))
-        self._footprints.clear()
+        self._branch(("release", address))
         self._bytes -= found.end - found.start
         return found
 
@@ -84,13 +97,23 @@ class AddressSpace:
     def footprint(
         self, kernel: int, geometry: tuple[int, ...], words: Sequence[int], where: Place
     ) -> Footprint:
-        key = (kernel, *geometry, *words)
-        if (found := self._footprints.get(key)) is None:
-            if len(self._footprints) >= _FOOTPRINTS:
-                self._footprints.clear()
-            found = self._measure(self._launchers[kernel], geometry, key[-len(words) :], where)
-            self._footprints[key] = found
+        found: Footprint | None = self._known.get(key := (kernel, *geometry, *words))
+        if found is None:
+            launcher = self._kernels.launchers[kernel]
+            self._keep(key, found := self._measure(launcher, geometry, key[-len(words) :], where))
         return found
+
+    def _branch(self, key: Hashable) -> None:
+        if (branch := self._known.get(key)) is None:
+            self._keep(key, branch := {})
+        self._known = branch
+
+    def _keep(self, key: Hashable, value: object) -> None:
+        kernels = self._kernels
+        if kernels.count >= _MOST_KEPT:
+            kernels.known, kernels.count, self._known = {}, 0, {}
+        self._known[key] = value
+        kernels.count += 1
 
     def _measure(
         self, launcher: Launcher, geometry: tuple[int, ...], words: Sequence[int], where: Place

@@ -9,9 +9,8 @@ import numpy as np
 
 from adlir.dialects.signature import Layout
 from adlir.errors import AdlirError, Place
-from adlir.launches.launcher import Launcher
 from adlir.machine.activity import Activity
-from adlir.machine.addresses import FIRST_ADDRESS, AddressSpace
+from adlir.machine.addresses import FIRST_ADDRESS, AddressSpace, Kernels
 from adlir.machine.history import History
 from adlir.machine.kinds import Reals, kind_of, kinds_of
 from adlir.machine.launches import NONE, Launch
@@ -26,7 +25,7 @@ from adlir.runtime.runner import Runner
 from adlir.tape.progress import Progress
 from adlir.tape.store import Store
 
-__all__ = ["FIRST_ADDRESS", "Machine", "Mode", "Reals"]
+__all__ = ["FIRST_ADDRESS", "Kernels", "Machine", "Mode", "Reals"]
 
 Mode = Literal["forward", "vjp", "jvp", "hvp"]
 _NO_TICKET = -1
@@ -42,17 +41,18 @@ class Machine:
 
     def __init__(
         self,
-        launchers: Sequence[Launcher],
+        kernels: Kernels,
         runner: Runner,
         store: Store,
         mode: Mode,
         progress: Progress,
     ) -> None:
-        self._launchers, self._runner, self._mode = launchers, runner, mode
+        self._launchers = launchers = kernels.launchers
+        self._runner, self._mode = runner, mode
         self._planes = 2 if mode in ("jvp", "hvp") else 1
         self._transfers = transfers_for(runner, store.stream)
         self._pool = Pool(store, self._transfers, self._shortage)
-        self._space, self._activity = AddressSpace(launchers), Activity()
+        self._space, self._activity = AddressSpace(kernels), Activity()
         self._history = History(self._pool, self._planes, progress)
         self._is_logged = mode in ("vjp", "hvp")
         self._reversal = Reversal(self._history, Sums(launchers, self._pool, self._planes))

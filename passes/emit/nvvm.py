@@ -13,6 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from adlir.dialects import mem, ptx, simt
+from adlir.passes.analysis.cost import arithmetic_cost
 from adlir.passes.emit import assembly, functions, printing, vectors
 from adlir.passes.emit.llvm import Emitter, Unit, llvm_type, padded, replace_by_code, symbol
 from adlir.passes.support.builder import DERIVED, Builder
@@ -34,6 +35,8 @@ from adlir.passes.support.values import (
 
 STATIC_SHARED_LIMIT = 48 * 1024
 _TINY_BODY, _SHORT_BODY = 32, 100
+_LONG_KERNEL = 1500
+"""Unless told that one block may take all registers, ptxas can give such a kernel only 32."""
 _SHARED = "addrspace(3)"
 _REGISTERS: dict[type[Operation], str] = {
     gpu.ThreadIdOp: "tid",
@@ -112,6 +115,8 @@ class NvvmEmitter(Emitter):
         bounds = f' "nvvm.maxntid"="{",".join(map(str, shape))}"' if shape else ""
         if self.options.registers:
             bounds += f' "nvvm.maxnreg"="{self.options.registers}"'
+        elif shape and arithmetic_cost(walk(body)) > _LONG_KERNEL:
+            bounds += ' "nvvm.minctasm"="1"'
         header = (
             f"define ptx_kernel void @{symbol(self.launch)}({', '.join(parameters)}){bounds} {{"
         )

@@ -62,7 +62,22 @@ def recurrence(x, w):
     return x
 
 
+def pair_products(x, w):
+    near = [x[(np.arange(len(x)) + j) % len(x)] * w[j % 8] for j in range(14)]
+    return np.prod([1 + 0.1 * (near[j] + near[k]) for j in range(14) for k in range(j)], axis=0)
+
+
 CASES = {
+    "many-live-values": Case(
+        """if (i >= n) return;
+           real near[14], product = 1;
+           _Pragma("unroll") for (int j = 0; j < 14; ++j) near[j] = x[(i + j) % n] * w[j % 8];
+           _Pragma("unroll") for (int j = 0; j < 14; ++j)
+             _Pragma("unroll") for (int k = 0; k < j; ++k) product *= 1 + 0.1 * (near[j] + near[k]);
+           y[i] = product;""",
+        pair_products,
+        {"rematerialize": "values are computed again"},
+    ),
     "elementwise": Case(
         "if (i < n) y[i] = sin(x[i]) * x[i];",
         lambda x, w: np.sin(x) * x,
