@@ -27,6 +27,7 @@ from adlir.frontend.mlir import parse_mlir, print_mlir
 from adlir.frontend.source import Source
 from adlir.job import NO_CODE, Job
 from adlir.passes.analysis.activity import Request
+from adlir.passes.analysis.decisions import decisions
 from adlir.passes.analysis.memory import Memory
 from adlir.passes.emit.lower_simt import LowerSimtPass
 from adlir.passes.emit.nvvm import EmitNvvmPass
@@ -128,6 +129,15 @@ def default_names(module: ModuleOp) -> list[list[str]]:
         for slots in (request.wrt, request.of)
     )
     return [[name for name in wrt if name != RETURN], of]
+
+
+def first_decision(module: ModuleOp) -> Place | None:
+    """Where floating-point data may decide what runs or which element is used."""
+    names = ("drop-diagnostics", "simplify", "scalarize")
+    _run(module := module.clone(), [PASSES[name]() for name in names])
+    launch = ir.launches(module)[0]
+    found = decisions(launch.body)
+    return (place_of(found[0]) or place_of(launch.kernel)) if found else None
 
 
 def _run(module: ModuleOp, passes: Sequence[ModulePass]) -> None:

@@ -25,6 +25,8 @@ class Derivative(NamedTuple):
     """The parameters that are passed by value, and whose tangents are arrays."""
     in_place: tuple[str, ...] | None = None
     """For a launch in a host program: the names whose twins are updated where they are."""
+    is_structural: bool = False
+    """Whether the last differentiation takes every slope for one."""
     is_cramped: bool = False
     """Whether the whole tapes have been found not to fit."""
 

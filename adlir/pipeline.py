@@ -76,8 +76,13 @@ def _differentiation(derivative: Derivative) -> Steps:
     if derivative.mode in ("trace", "trace-second"):
         return {"trace-dependences": names | {"order": 1 + (derivative.mode != "trace")}}
     results = {"into": derivative.into, "primal": derivative.primal}
-    order = {"order": 2} if derivative.mode == "hvp" else {}
-    forward = names | {"directions": derivative.directions, "loaded": derivative.loaded}
+    order: dict[str, Any] = {"order": 2} if derivative.mode == "hvp" else {}
+    forward: dict[str, Any] = names | {
+        "directions": derivative.directions,
+        "loaded": derivative.loaded,
+    }
+    if derivative.is_structural:
+        (order if derivative.mode == "vjp" else forward)["structural"] = True
     options = {"names": derivative.in_place, "repeated": derivative.mode != "jvp"}
     in_place = {} if derivative.in_place is None else {"in-place": options}
     last: Steps = {

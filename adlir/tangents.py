@@ -10,8 +10,9 @@ import numpy as np
 from adlir.adjoints import Adjoints
 from adlir.dialects.signature import Slot
 from adlir.runtime.arrays import CPU, Array, as_array, from_numpy, to_numpy
-from adlir.runtime.dtypes import plain_number
+from adlir.runtime.dtypes import dtype_of, plain_number
 from adlir.runtime.routine import Fresh
+from adlir.runtime.structs import Bits
 
 
 class Tangents:
@@ -91,7 +92,13 @@ class Tangents:
         for member, number in zip(reals, numbers, strict=True):
             self.signature.number(member, number, what)
         pairs = zip(reals, numbers, strict=True)
-        return {member.name: float(plain_number(n, member.scalar)) for member, n in pairs}
+        return {member.name: _as_float(number, member.scalar) for member, number in pairs}
+
+
+def _as_float(number: Any, scalar: str) -> float:
+    if type(number) is Bits:
+        number = np.frombuffer(number.data, dtype_of(scalar))[0]
+    return float(plain_number(number, scalar))
 
 
 def _is_on_gpu(given: Any) -> bool:

@@ -175,6 +175,14 @@ class Entry:
 
         return list(cache.remembered([self.identity, "defaults"], find))
 
+    def first_decision(self) -> Place | None:
+        def find() -> Any:
+            with self.compiling() as (compiler, module):
+                return compiler.first_decision(module) or []
+
+        found = cache.remembered([self.identity, "decision"], find)
+        return Place(*found) if found else None
+
     def is_aligned(self, values: Mapping[str, Any]) -> bool:
         """Whether a derivative's accesses may be as wide as the kernel's own."""
         arrays = (value for value in values.values() if isinstance(value, Array))

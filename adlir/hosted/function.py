@@ -14,7 +14,7 @@ from adlir.hosted.request import Arguments, Request
 from adlir.hosted.session import Session
 from adlir.hosted.signature import HostSignature
 from adlir.job import Derivative
-from adlir.launches.launcher import Launcher
+from adlir.launches.launcher import PLAIN, Launcher
 from adlir.machine.machine import Kernels, Machine
 from adlir.runtime.arrays import CPU, CUPY, NUMPY, cupy, place_name
 from adlir.runtime.devices import runner_for
@@ -146,15 +146,18 @@ class Function:
         return [self._entry.launched(kernel) for kernel in self._hosted.kernels]
 
     def _launchers_for(self, runner: Runner, derivative: Derivative | None) -> Kernels:
-        disabled = derivative.disabled if derivative else ()
-        is_fixed = bool(
-            derivative and (derivative.deterministic or runner.library.wants_determinism())
-        )
+        like = PLAIN
+        if derivative:
+            like = like._replace(
+                disabled=derivative.disabled,
+                deterministic=derivative.deterministic or runner.library.wants_determinism(),
+                is_structural=derivative.is_structural,
+            )
         library = getattr(runner.library, "inner", runner.library)
-        key = (runner.device, runner.target, runner.memory, library, disabled, is_fixed)
+        key = (runner.device, runner.target, runner.memory, library, like)
         if key not in self._launchers:
-            found = [Launcher(entry, runner, disabled, is_fixed) for entry in self._kernels]
-            self._launchers.setdefault(key, Kernels(found))
+            found = [Launcher(entry, runner, like) for entry in self._kernels]
+            self._launchers.setdefault(key, Kernels(found, like.is_structural))
         return self._launchers[key]
 
     def _perform(

@@ -59,7 +59,7 @@ class Transfers:
     def reverse_download(self, address: int, nbytes: int, ticket: int) -> None:
         parts = [self._part(plane, address, nbytes) for plane in (ADJOINTS, SECONDS)]
         present = [part for part in parts if part is not None]
-        if (reals := self._brought.pop(ticket, None)) and any(part.any() for part in present):
+        if (reals := self._brought.pop(ticket, None)) and any(map(self.machine.counts, present)):
             kinds = tags.mark(np.zeros(nbytes, np.uint8), reals)
             first, second = (_only_reals(part, kinds) for part in parts)
             assert first is not None

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from typing import Any
 
 from adlir.errors import AdlirError, Place
+from adlir.job import Derivative
 from adlir.launches.derivatives import Adjoint, Placed, Second, Tangent, Words
 from adlir.launches.patterns import Extent, Pattern, Slots
 from adlir.launches.plans import Target, keep
@@ -17,6 +18,7 @@ from adlir.variants import Entry, quoting
 
 __all__ = ["Adjoint", "Launcher", "Scratch", "Second", "Shape", "Slots", "Tangent", "Words"]
 
+PLAIN = Derivative((), ())
 _NULL = (None, -1, 0)
 _MAX_PATTERNS = 1024
 
@@ -27,20 +29,14 @@ class Launcher:
     Its slots are the kernel's parameters, and then a pointer for each of its `variables`.
     """
 
-    def __init__(
-        self,
-        entry: Entry,
-        runner: Runner,
-        disabled: tuple[str, ...] = (),
-        deterministic: bool = False,
-    ) -> None:
+    def __init__(self, entry: Entry, runner: Runner, like: Derivative = PLAIN) -> None:
         _require_plain_pointers(entry)
         self.entry = entry = entry.with_variables_in_memory()
         self.slots = slots = entry.signature.slots
         self.pointers = [k for k, slot in enumerate(slots) if slot.pointee]
         cells = entry.signature.cells
         self.variables = [(k, cells[s.name]) for k, s in enumerate(slots) if s.is_variable]
-        self._target = Target(entry, runner, disabled, deterministic)
+        self._target = Target(entry, runner, like)
         self._surveyor = Surveyor(self._target)
         self._patterns: dict[Hashable, Pattern] = {}
         self._relevant: frozenset[int] = frozenset()

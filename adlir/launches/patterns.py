@@ -142,9 +142,7 @@ class Pattern:
         return Binding(positions, sizes, len(self.example), unread=unread)
 
     def derivative(self, inputs: Slots, outputs: Slots, **options: Any) -> Derivative:
-        _, _, disabled, deterministic = self.target
-        names = self.names(inputs), self.names(outputs)
-        return Derivative(*names, disabled, deterministic, **options)
+        return self.target.like._replace(wrt=self.names(inputs), of=self.names(outputs), **options)
 
     def job(self, derivative: Derivative | None) -> Job:
         job = self.aliasing.job(self.slots, self.target.runner.target, self.geometry)

@@ -8,7 +8,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from adlir.dialects import formula
 from adlir.errors import AdlirError
-from adlir.job import Job
+from adlir.job import Derivative, Job
 from adlir.runtime.program import Plan, Program
 from adlir.runtime.routine import Work
 from adlir.runtime.runner import Runner, picker
@@ -32,8 +32,8 @@ class Target(NamedTuple):
 
     entry: Entry
     runner: Runner
-    disabled: tuple[str, ...]
-    deterministic: bool
+    like: Derivative
+    """Has the options of them all."""
 
     def fault(self, cause: str) -> AdlirError:
         return AdlirError(cause, self.entry.place, "this is a fault in adlir; please report it")

@@ -38,8 +38,8 @@ class Kernels:
     allocation or release, and with footprints for leaves.
     """
 
-    def __init__(self, launchers: Sequence[Launcher]) -> None:
-        self.launchers = launchers
+    def __init__(self, launchers: Sequence[Launcher], is_structural: bool) -> None:
+        self.launchers, self.is_structural = launchers, is_structural
         self.known: dict[Hashable, Any] = {}
         self.count = 0
 

@@ -48,7 +48,7 @@ class Machine:
         progress: Progress,
     ) -> None:
         self._launchers = launchers = kernels.launchers
-        self._runner, self._mode = runner, mode
+        self._runner, self._mode, self._is_structural = runner, mode, kernels.is_structural
         self._planes = 2 if mode in ("jvp", "hvp") else 1
         self._transfers = transfers_for(runner, store.stream)
         self._pool = Pool(store, self._transfers, self._shortage)
@@ -243,10 +243,14 @@ class Machine:
         if not isinstance(op := self._reach(ticket), Download):
             return
         for plane, part in zip(self._history.adjoints, (adjoint, second), strict=False):
-            if part is not None and op.varied and part.any():
+            if part is not None and op.varied and self.counts(part):
                 pieces = self._uploaded_at(op.start, part, is_frozen=False)
                 for start, end, kind in op.varied:
                     plane.add(start, end, kind, pieces)
+
+    def counts(self, adjoint: np.ndarray) -> bool:
+        """Zeros need no reverse, unless what is asked is whether other values would."""
+        return self._is_structural or bool(adjoint.any())
 
     def gradient(self, address: int) -> Any:
         """After `finish`: a new array like the adopted one; in "hvp", the product."""

@@ -26,6 +26,7 @@ class Cell:
         self._checks = Signature((), (), place)
         self._struct = Struct(self._checks, element := variable.element, variable.name)
         self._layout = layout = layout_of(element)
+        self.is_all_real = layout.is_all_real
         self.has_pointers = any(slot.pointee for slot in element)
         self.shape, self.dtype = variable.shape, dtypes.dtype_of(element[0].scalar)
         if self.has_pointers:

@@ -36,6 +36,18 @@ class Compression:
     mirrored: np.ndarray | None = None
     """One for each entry of a symmetric pattern."""
 
+    def explain(self, pattern: Any, way: str, watched: str) -> str:
+        modes = [(self.forward, "forward"), (self.reverse, "reverse")]
+        if self.mirrored is not None:
+            modes = [(self.forward, "symmetric")]
+        shares = " and ".join(f"{count} {mode}" for count, mode in modes if count)
+        rows, columns = pattern.shape
+        return (
+            f"pattern: {rows} x {columns} with {pattern.nnz} entries, from {way}\n"
+            f"colours: {shares or 0}\n"
+            f"depends on: {watched or 'no integer'}"
+        )
+
 
 def compress(
     pattern: Any, symmetric: bool = False, offsets: Sequence[int] | None = None
@@ -52,6 +64,13 @@ def compress(
         if split.cost < cost and (found := _split(graph, split, offsets, cost)):
             best, cost = found, _cost(found.forward, found.reverse)
     return best or Compression(_blank(graph.vertices), _blank(graph.nets), 0, 0)
+
+
+def column_colours(pattern: Any) -> np.ndarray:
+    """For forward sweeps alone."""
+    graph = Hypergraph.of(pattern)
+    found = _distance_two(graph, None, graph.vertices) if graph.members.size else None
+    return ranks(graph.degrees > 0) if found is None else found
 
 
 class _Split(NamedTuple):

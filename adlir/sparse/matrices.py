@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from adlir import options
 from adlir.adjoints import Adjoints
+from adlir.hosted.function import Function
 from adlir.module import Extents, Kernel
 from adlir.options import Names
 from adlir.parameters import select
 from adlir.sparse.device import Device, working
+from adlir.sparse.hosted.matrices import HostHessian, HostJacobian, HostSparsity
 from adlir.sparse.multiplier import Derivatives, Seeds
 from adlir.sparse.operators import Operator
 from adlir.sparse.planes import real_type
@@ -55,11 +57,7 @@ class _Sparse:
     ) -> tuple[Slices, Slices]:
         """The rows of each name in that call's matrix, and the columns."""
         problem = self._bind(grid, block, args, shared_mem)
-        rows, columns = (
-            {name: slice(span.start, span.stop) for name, span in problem.spans(names).items()}
-            for names in (self._rows, self._wrt)
-        )
-        return rows, columns
+        return problem.slices(self._rows), problem.slices(self._wrt)
 
     def explain(
         self, grid: Extents, block: Extents, args: Sequence[Any], shared_mem: int = 0
@@ -156,22 +154,34 @@ class Hessian(_Sparse):
         return self._operator(self._bind(grid, block, args, shared_mem, seeds=seeds), seeds)
 
 
-def sparsity(f: Kernel, wrt: Names = None, of: Names = None) -> Sparsity:
-    """Which entries of a kernel's Jacobian can be other than zero, given its integer inputs.
+@overload
+def sparsity(f: Kernel, wrt: Names = None, of: Names = None) -> Sparsity: ...
+@overload
+def sparsity(f: Function, wrt: Names = None, of: Names = None) -> HostSparsity: ...
+def sparsity(f: Kernel | Function, wrt: Names = None, of: Names = None) -> Sparsity | HostSparsity:
+    """Which entries of a function's Jacobian can be other than zero, given its integer inputs.
 
     `wrt` and `of` are as in `vjp`. Several names give one matrix, with blocks in that order.
     """
-    return Sparsity(f, wrt, of)
+    return HostSparsity(f, wrt, of) if isinstance(f, Function) else Sparsity(f, wrt, of)
 
 
-def jacobian(f: Kernel, wrt: Names = None, of: Names = None) -> Jacobian:
-    """A kernel's Jacobian in CSR form, with the entries that `sparsity` finds.
+@overload
+def jacobian(f: Kernel, wrt: Names = None, of: Names = None) -> Jacobian: ...
+@overload
+def jacobian(f: Function, wrt: Names = None, of: Names = None) -> HostJacobian: ...
+def jacobian(f: Kernel | Function, wrt: Names = None, of: Names = None) -> Jacobian | HostJacobian:
+    """A function's Jacobian in CSR form, with the entries that `sparsity` finds.
 
     The pattern and its colours are kept for later calls with the same shapes and integers.
     """
-    return Jacobian(f, wrt, of)
+    return HostJacobian(f, wrt, of) if isinstance(f, Function) else Jacobian(f, wrt, of)
 
 
-def hessian(f: Kernel, wrt: Names = None, of: Names = None) -> Hessian:
+@overload
+def hessian(f: Kernel, wrt: Names = None, of: Names = None) -> Hessian: ...
+@overload
+def hessian(f: Function, wrt: Names = None, of: Names = None) -> HostHessian: ...
+def hessian(f: Kernel | Function, wrt: Names = None, of: Names = None) -> Hessian | HostHessian:
     """Like `jacobian`, for the second derivatives of the sum of `of`, or of `<seeds, of>`."""
-    return Hessian(f, wrt, of)
+    return HostHessian(f, wrt, of) if isinstance(f, Function) else Hessian(f, wrt, of)

@@ -114,18 +114,8 @@ class Plan:
 
     def explain(self) -> str:
         found, colours = self.detected, self.compression
-        rows, columns = found.pattern.shape
         way = "tracing" if found.is_traced else "the index expressions"
-        watched = ", ".join(sorted(found.watched)) or "no integer"
-        modes = [(colours.forward, "forward"), (colours.reverse, "reverse")]
-        if self._derivatives.order == 2:
-            modes = [(colours.forward, "symmetric")]
-        shares = " and ".join(f"{count} {mode}" for count, mode in modes if count)
-        return (
-            f"pattern: {rows} x {columns} with {found.pattern.nnz} entries, from {way}\n"
-            f"colours: {shares or 0}\n"
-            f"depends on: {watched}"
-        )
+        return colours.explain(found.pattern, way, ", ".join(sorted(found.watched)))
 
     def evaluate(self, problem: Problem, seeds: Seeds, dtype: DType) -> Any:
         device, found = self._device, self.detected

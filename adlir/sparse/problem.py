@@ -55,3 +55,6 @@ class Problem:
         for name in names:
             spans[name] = range(end, end := end + self.count(name))
         return spans
+
+    def slices(self, names: tuple[str, ...]) -> dict[str, slice]:
+        return {name: slice(span.start, span.stop) for name, span in self.spans(names).items()}

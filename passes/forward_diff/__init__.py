@@ -37,7 +37,8 @@ class ForwardDiffPass(KernelPass):
     The directions share the kernel's own values and each partial derivative. The host function
     takes a tangent of each name in `wrt` and returns one of each in `of`. That of a parameter
     which is passed by value is passed by value too, unless its name is in `loaded`. With `primal`
-    the kernel's own writes land in the caller's arrays.
+    the kernel's own writes land in the caller's arrays. With `structural` every slope is one, so
+    that a tangent says what a value depends on, whatever the values are.
 
     After `reverse-diff` the outputs are the gradients, so the result is a product with the Hessian.
     """
@@ -49,6 +50,7 @@ class ForwardDiffPass(KernelPass):
     directions: int = 1
     loaded: tuple[str, ...] = ()
     primal: bool = False
+    structural: bool = False
 
     def run(self, launch: Launch) -> None:
         if not 1 <= self.directions <= MAX_DIRECTIONS:
@@ -70,7 +72,7 @@ class ForwardDiffPass(KernelPass):
         directions = prepare_directions(launch, request, activity, self.directions, self.loaded)
         if not (self.primal or launch.is_host):
             copy_written(launch, activity)
-        Sweep(activity, directions).run(launch.body)
+        Sweep(activity, directions, self.structural).run(launch.body)
         drop_markers(launch.body)
         launch.rename(f"{text(launch.kernel, 'sym_name')}_jvp")
         simplify(launch)

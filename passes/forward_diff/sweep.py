@@ -13,7 +13,13 @@ from adlir.passes.analysis.activity import Activity
 from adlir.passes.analysis.memory import writes
 from adlir.passes.forward_diff.buffers import Direction
 from adlir.passes.forward_diff.requests import push_forward
-from adlir.passes.forward_diff.terms import Tangents, guarded, steep_values, through_rule
+from adlir.passes.forward_diff.terms import (
+    Tangents,
+    dependences,
+    guarded,
+    steep_values,
+    through_rule,
+)
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.halves import derivative_type, no_derivative
 from adlir.passes.support.regions import Loop, add_branch_result, arms, body_ops, yielded
@@ -21,8 +27,10 @@ from adlir.passes.support.values import LOOPS, accessed_type, is_float, text
 
 
 class Sweep:
-    def __init__(self, activity: Activity, directions: Sequence[Direction]) -> None:
-        self.activity = activity
+    def __init__(
+        self, activity: Activity, directions: Sequence[Direction], structural: bool
+    ) -> None:
+        self.activity, self.structural = activity, structural
         self.directions = directions
         self.accesses = set(activity.active_accesses())
         self.steep = steep_values(activity)
@@ -117,6 +125,8 @@ class Sweep:
         if kind is simt.ShuffleOp:
             mask, value, lane, width = operands
             return [b.shuffle(text(op, "mode"), mask, t, lane, width) for t in self.tangents[value]]
+        if self.structural:
+            return dependences(b, op, self.tangents)
         if kind is arith.SelectOp:
             pairs = zip(*(self.spelled(b, choice) for choice in operands[1:]), strict=True)
             return [b.select(operands[0], *pair) for pair in pairs]

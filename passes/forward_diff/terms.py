@@ -7,7 +7,9 @@ so does an infinite tangent where the partial derivative is zero, as in a satura
 from __future__ import annotations
 
 from collections.abc import Container, Mapping
+from functools import reduce
 
+from xdsl.dialects import arith
 from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Operation, SSAValue
 
@@ -57,6 +59,19 @@ def through_rule(
             if terms := _terms(b, op, partial, given, operand in steep):
                 total = list(map(b.add, total, terms)) if total else terms
     return total
+
+
+def dependences(
+    b: Builder, op: Operation, tangents: Mapping[SSAValue, Tangents]
+) -> Tangents | None:
+    """The tangents if every slope were one, and a choice took both ways."""
+    if type(op) in (arith.SelectOp, ad.UnlessZeroOp):
+        sources = list(op.operands[1:])
+    else:
+        sources = [value for value, partial in zip(op.operands, rule(op), strict=True) if partial]
+    kind = derivative_type(op.results[0].type)
+    terms = [[b.resize(t, kind) for t in tangents[value]] for value in sources if value in tangents]
+    return [reduce(b.add, parts) for parts in zip(*terms, strict=True)] or None
 
 
 def _terms(

@@ -37,7 +37,8 @@ class ReverseDiffPass(KernelPass):
     returns it with the gradient added. That is only where the sweep does nothing but add to it: of
     an array that is written or seeded, it returns a new buffer as ever, for the caller to add. With
     `primal` it makes no copies, and the kernel's writes land in the caller's arrays. With
-    `order=2` custom derivatives and stops stay, for `forward-diff` to follow.
+    `order=2` custom derivatives and stops stay, for `forward-diff` to follow. With `structural`,
+    every slope is one, as there.
 
     Host code takes all twins from its caller and makes no copies. Without `primal`, what it writes
     to plain arrays may be dropped.
@@ -50,6 +51,7 @@ class ReverseDiffPass(KernelPass):
     into: tuple[str, ...] = ()
     primal: bool = False
     order: int = 1
+    structural: bool = False
 
     def run(self, launch: Launch) -> None:
         if launch.read(OUTPUTS) is not None or launch.blocks:
@@ -69,7 +71,7 @@ class ReverseDiffPass(KernelPass):
         if launch.is_host:
             prepare_host(launch, request, activity)
         selection = Selection(launch, request, activity)
-        sweep = Sweep(launch, selection, self.order)
+        sweep = Sweep(launch, selection, self.order, self.structural)
         sweep.run(Shadows(launch, request, selection, self.into, self.primal))
         for op in walk(launch.body):
             op.attributes.pop(ACTIVITY, None)

@@ -51,9 +51,9 @@ class _Mirror:
 
 
 class Sweep:
-    def __init__(self, launch: Launch, selection: Selection, order: int = 1) -> None:
+    def __init__(self, launch: Launch, selection: Selection, order: int, structural: bool) -> None:
         self.launch = launch
-        self.order = order
+        self.order, self.structural = order, structural
         self.selection = selection
         self.uniformity = Uniformity(launch)
         self.recorder = Recorder(launch.body)
@@ -234,6 +234,9 @@ class Sweep:
         name = rule_name(op)
         for operand, partial in zip(op.operands, rule(op), strict=True):
             if not partial or operand not in self.selection.values:
+                continue
+            if self.structural:
+                self.add(b, adjoints, operand, b.resize(d, derivative_type(operand.type)))
                 continue
             used: list[SSAValue] = []
 

@@ -8,9 +8,9 @@
 
 // CHECK-LABEL: module @cheap_sums
 // CHECK-SAME:  values are computed again
-// CHECK:       %[[BITS:.*]] = arith.bitcast %{{.*}} : f64 to i64
-// CHECK-NEXT:  %[[SAME:.*]] = arith.xori %[[BITS]]
-// CHECK-NEXT:  arith.bitcast %[[SAME]] : i64 to f64
+// CHECK:       %[[SAME:.*]] = arith.xori
+// CHECK-NEXT:  mem.offset %x, %[[SAME]]
+// CHECK-NEXT:  mem.load
 // CHECK:       host.formula "0"
 __global__ void cheap_sums(const double* x, double* y) {
   const double* p = x + 8 * threadIdx.x;
@@ -19,7 +19,7 @@ __global__ void cheap_sums(const double* x, double* y) {
   y[threadIdx.x] = product;
 }
 
-// The 28 products may be formed again, but each exponential is taken once.
+// Each of the 28 exponentials is taken once.
 // CHECK-LABEL:    module @dear_calls
 // CHECK-COUNT-28: math.exp
 // CHECK-NOT:      math.exp
@@ -31,13 +31,14 @@ __global__ void dear_calls(const double* x, double* y) {
 }
 
 // CHECK-LABEL:   module @memory_that_changes
-// CHECK-COUNT-8: mem.load {{.*}} : f32
+// CHECK-COUNT-9: mem.load {{.*}} : f32
 // CHECK-NOT:     mem.load {{.*}} : f32
 __global__ void memory_that_changes(const double* x, float* w, double* y) {
   float* p = w + 8 * threadIdx.x;
   double u = x[threadIdx.x], product = 1, old[8];
 #pragma unroll
   for (int j = 0; j < 8; ++j) old[j] = p[j], p[j] = 0;
+  product = p[int(u) & 7];
   PAIRS product *= old[j] + u * old[k];
   y[threadIdx.x] = product;
 }

@@ -1,0 +1,1 @@
+"""Sparse derivatives of host functions. Their patterns are found by running them."""
