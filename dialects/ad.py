@@ -21,6 +21,8 @@ FORWARD = "ad.forward"
 """Numbers a loop or branch of the forward sweep."""
 REVERSE = "ad.reverse"
 """Marks the mirror image of the loop or branch with that number."""
+SEEDED = "ad.seeded"
+"""Marks a load that finds a seed as the caller gave it, in a buffer that is also written."""
 
 
 @irdl_op_definition

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Literal
 
 from xdsl.dialects import scf
-from xdsl.ir import Operation, SSAValue
+from xdsl.dialects.builtin import UnitAttr
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from adlir.dialects import ad, host, mem
+from adlir.dialects.signature import SEED
 from adlir.passes.analysis.indices.enumeration import is_private_in_block
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.proofs import Footprint, Unproved, prove_covered, prove_private
@@ -17,7 +19,7 @@ from adlir.passes.analysis.phases import phases
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.launch import CONVERGED, Launch, remark, withdraw
-from adlir.passes.support.regions import erase
+from adlir.passes.support.regions import erase, terminator
 from adlir.passes.support.values import accessed_type, ancestors, loops_around, walk
 
 NAME = "atomic-to-plain"
@@ -111,10 +113,14 @@ class _Plan:
         self.buffer = launch.passed_as(root) if space_of(root) == "global" else None
         self.firsts: set[Operation] = set()
         self.lasts: set[Operation] = set()
+        self.alone: set[Operation] = set()
+        """Those that are their element's only access."""
         is_last &= self.buffer not in launch.returned
         for part in parts:
             for op in (op for op in part.accesses if op in atomics and part.runs_once(op)):
                 k = (peers := part.peers(op)).index(op)
+                if len(peers) == 1:
+                    self.alone.add(op)
                 if is_first and all(_exclusive(op, other) for other in peers[:k]):
                     self.firsts.add(op)
                 if is_last and all(_exclusive(op, other) for other in peers[k + 1 :]):
@@ -150,6 +156,9 @@ class _Plan:
         if self.is_covered and creation is None:
             for use in [use for use in self.root.uses if type(use.operation) is mem.ClearOp]:
                 erase(use.operation)
+        is_seed = isinstance(self.buffer, BlockArgument) and launch.label(self.buffer).startswith(
+            SEED
+        )
         for op in self.atomics:
             b, kind, pointer = Builder.before(op), accessed_type(op), op.operands[0]
             align = op.properties.get("align")
@@ -157,8 +166,12 @@ class _Plan:
             if op not in self.firsts or not is_zeroed:
                 source = b.rebased(pointer, seed) if seed and op in self.firsts else pointer
                 old = b.load(source, kind, align=align)
+                if is_seed and op in self.firsts and isinstance(old.owner, mem.LoadOp):
+                    old.owner.attributes[ad.SEEDED] = UnitAttr()
             if type(op) is ad.TakeOp:
                 if op not in self.lasts:
+                    if is_seed and op in self.alone and op.parent:  # no load would pass the store
+                        b = Builder.before(terminator(op.parent)).at(op)
                     b.store(b.zero(kind), pointer, align=align)
                 outcome = "a plain load" if op in self.lasts else "a plain load and store"
                 results = [old or b.zero(kind)]

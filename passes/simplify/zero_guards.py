@@ -38,7 +38,7 @@ def drop_zero_guards(launch: Launch) -> None:
             ends = zip(loop.inits, loop.nexts, loop.carried, op.results, strict=True)
             return [v for *sources, c, r in ends if not seeded.issuperset(sources) for v in (c, r)]
         if type(op) is mem.LoadOp:
-            holds = memory.only_root(op.operands[0]) in seeds
+            holds = ad.SEEDED in op.attributes or memory.only_root(op.operands[0]) in seeds
         elif type(op) in (arith.SelectOp, ad.UnlessZeroOp):
             holds = seeded.issuperset(op.operands[1:])
         else:

@@ -3,6 +3,7 @@
 // RUN: adlir import %s --entry update | adlir-opt -p 'specialize,forward-diff{wrt=y of=y,z primal=true},in-place{names=y,z}' | filecheck %s --check-prefix=FORWARD
 // RUN: adlir import %s --entry queue | not adlir-opt -p 'specialize,reverse-diff,in-place{repeated=true}' 2>&1 | filecheck %s --check-prefix=QUEUE
 // RUN: adlir import %s --entry counted | adlir-opt -p 'specialize,reverse-diff,in-place{repeated=true}' | filecheck %s --check-prefix=COUNTED
+// RUN: adlir import %s --entry rows | adlir-opt -p 'specialize{grid=1 block=32},reverse-diff{wrt=x,y of=y},in-place{names=y repeated=true},to-be-recorded,atomic-to-plain' | filecheck %s --check-prefix=CLEARED
 
 // SEED:     func.func @update_grad
 // SEED-NOT: host.clone "gradient of y"
@@ -34,4 +35,16 @@ __global__ void queue(const float* x, float* y, int* count) {
 __global__ void counted(const float* x, float* y, int* count, int* order) {
   order[atomicAdd(count, 1)] = threadIdx.x;
   y[threadIdx.x] = x[threadIdx.x];
+}
+
+// The seeds are cleared last, and their products need no guards.
+// CLEARED:         mem.load {{.*}} {ad.seeded}
+// CLEARED-NOT:     {{mem\.store|ad\.unless_zero}}
+// CLEARED:         mem.load {{.*}} {ad.seeded}
+// CLEARED-NOT:     {{mem\.store|ad\.unless_zero}}
+// CLEARED-COUNT-2: ad.accumulate
+// CLEARED-COUNT-2: mem.store
+__global__ void rows(const float* x, float* y) {
+  y[threadIdx.x] = x[0] * x[1];
+  y[threadIdx.x + 32] = x[2];
 }
