@@ -225,14 +225,17 @@ class History:
         coming = planes * sizes.varied - self._pool.bytes_of(blocks_of(self.adjoints))
         return planes * 2 * sizes.written + max(coming, 0)
 
+    def _bytes_in_states(self) -> int:
+        held = (self.adjoints, self.state, *self._checkpoints.values())
+        return self._pool.bytes_of(block for state in held for block in blocks_of(state))
+
     def _approach(self, stop: int) -> None:
         """Runs up to an entry. The last steps get their tapes, and earlier ones checkpoints."""
         assert self._sizes
         pool, planes = self._pool, len(self.state)
         first, end = self._step_of(self._at), self._step_of(stop) + 1
-        held = (self.adjoints, self.state, *self._checkpoints.values())
         costs = planning.Costs(
-            pool.limit - pool.bytes_of(b for s in held for b in blocks_of(s)) - self._reserve(),
+            pool.limit - self._bytes_in_states() - self._reserve(),
             pool.store.lower_room,
             max(planes * max(self._sizes.states[first + 1 : end], default=0), 1),
             max(planes * sum(self._sizes.tapes[first:end]) / (end - first), 1),

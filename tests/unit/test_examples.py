@@ -13,6 +13,7 @@ ROOT = Path(__file__).parents[2]
         ("quickstart.py", "d/dgain = 1475.7"),
         ("fit_pendulum.py", "swing: ok"),
         ("kepler.py", "kepler: ok"),
+        ("fit_heat.py", "fitted [0.8 0.4 0.1]"),
     ],
 )
 def test_example_runs(script, says):
@@ -21,9 +22,21 @@ def test_example_runs(script, says):
     assert says in run.stdout
 
 
-def test_readme_code_runs(monkeypatch):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
+@pytest.fixture
+def names_after(monkeypatch):
+    def run(page):
+        (code,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+        exec(code, names := {})
+        return names
+
     monkeypatch.chdir(ROOT)
-    names = {}
-    exec(code, names)
-    assert names["grads"]["x"][0] == pytest.approx(0.75)
+    return run
+
+
+def test_readme_code_runs(names_after):
+    assert names_after("README.md")["grads"]["x"][0] == pytest.approx(0.75)
+
+
+def test_the_code_of_the_pages_on_host_programs_runs(names_after):
+    assert names_after("docs/host.md")["grads"]["params"][2] > 0
+    assert names_after("docs/memory.md")["back"].stats.recomputed_steps > 0
