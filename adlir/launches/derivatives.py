@@ -72,6 +72,7 @@ class _Back:
         useful -= zero
         self.inputs, self.outputs = inputs, outputs = pattern.active(varied, useful)
         self.windows = (inputs | outputs) - pattern.reals
+        self.unchanged = outputs & pattern.overwritten - inputs
         self.cleared = sorted(varied & useful & pattern.overwritten)
         self.sums = _Sums(pattern, varied & pattern.reals)
         self.pick = picker(order := sorted(self.windows))
@@ -82,7 +83,9 @@ class _Back:
             return
         binding = pattern.binding()
         binding.absent = pattern.names(pattern.unkept(varied, useful))
-        binding.expendable = [SEED + name for name in pattern.names(outputs - inputs)]
+        binding.expendable = [
+            SEED + name for name in pattern.names(outputs - inputs - self.unchanged)
+        ]
         for k in order:
             name, extent = pattern.slots[k].name, pattern.extents[k]
             position = binding.add(extent.size, SEED + name, INTO + name)
@@ -188,6 +191,8 @@ class Adjoint:
 
     windows: Slots
     """Those whose adjoints need memory. All of each holds its adjoint afterwards, except:"""
+    unchanged: Slots
+    """These are only read, and the caller takes them for zero."""
     cleared: list[tuple[int, Span]]
     """These parts are now zero, though their memory has not been written."""
     scalars: dict[int, int]
@@ -200,7 +205,7 @@ class Adjoint:
     def __init__(self, at: Placed, varied: Slots, useful: Slots, zero: Slots) -> None:
         back = _shared(at.pattern, _Back, varied, useful, zero)
         assert isinstance(back, _Back)
-        self._back, self._steps = back, at.steps
+        self._back, self._steps, self.unchanged = back, at.steps, back.unchanged
         self.windows, self.scalars, self.sums = back.windows, back.sums.scalars, back.sums.size
         self.cleared = [
             (w.slot, w.written) for w in at.windows if w.written and w.slot in back.cleared

@@ -201,7 +201,9 @@ class Launch(Operation):
         for slot, start, end, _, _, _, _, _ in accesses:
             if view := views.get(slot):
                 words[slot] = pool.address(view[0]) + start - view[1]
-            if slot in run.windows:
+            if slot in run.unchanged:
+                addresses[slot] = plane.readable(start, end)
+            elif slot in run.windows:
                 addresses[slot] = plane.writable(start, end, slot not in zero)
         total = self._sums(run, sums, ticket)[0] if run.scalars else 0
         run(words, addresses, total, pool.transfers.stream, pool.scratch)
