@@ -42,6 +42,7 @@ RETURN = "return"
 PLANES = ("", TANGENT, INTO, TANGENT + INTO)
 """Before a name: the input for its values, tangents, adjoints, and the adjoints' tangents."""
 _REGION = "region "
+_NAMES = ("compared", "sets", "reads")
 
 
 def region_name(number: int) -> str:
@@ -88,6 +89,11 @@ class Hosted:
     kernels: tuple[Launched, ...] = ()
     variables: tuple[Variable, ...] = ()
     """The `__device__` and `__constant__` variables whose addresses host code takes."""
+    compared: tuple[str, ...] = ()
+    """The pointer slots whose addresses it may compare with each other."""
+    sets: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()
+    """The host's global variables that it may set, and those that it only reads."""
 
     def placement(self, slot: str) -> Placement | None:
         return next((found for found in self.placements if found.slot == slot), None)
@@ -115,6 +121,7 @@ class Hosted:
             "placements": [[s, r, int(d), int(w)] for s, r, d, w in self.placements],
             "kernels": [list(kernel) for kernel in self.kernels],
             "variables": [variable.to_data() for variable in self.variables],
+            **{key: list(names) for key in _NAMES if (names := getattr(self, key))},
         }
 
     @staticmethod
@@ -124,4 +131,5 @@ class Hosted:
             tuple(Placement(s, r, bool(d), bool(w)) for s, r, d, w in data["placements"]),
             tuple(Launched(*kernel) for kernel in data["kernels"]),
             tuple(map(Variable.from_data, data["variables"])),
+            *(tuple(data.get(key, ())) for key in _NAMES),
         )

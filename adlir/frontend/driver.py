@@ -40,7 +40,8 @@ _HOST_FLAGS = """
     --target=nvptx64-unknown-linux-musl --cuda-host-only -U__CUDA_ARCH__ -U__NVPTX__ -U__PTX__
     -D__x86_64__ -D__x86_64 -D__amd64__ -D__linux__ -D__linux -D__unix__ -D__unix -D_GNU_SOURCE
     -fcxx-exceptions -fignore-exceptions -U__cpp_exceptions -U__EXCEPTIONS
-    -fno-threadsafe-statics -fmath-errno -ffp-contract=off -Dthread_local= -D__thread=
+    -fno-threadsafe-statics -fmath-errno -ffp-contract=off -fcomplex-arithmetic=basic
+    -Dthread_local= -D__thread=
     -Xclang -fcuda-include-gpubinary -Xclang binary
 """.split()  # noqa: SIM905
 """The GPU's ABI has x86's layouts, and packs no struct into integers. With any file for a binary,

@@ -60,6 +60,7 @@ class Function:
         self._entry, self._hosted, self._device = entry, entry.hosted, device
         self._signature = HostSignature(entry.signature, self._hosted)
         self._cells = [variables.cell(variable.to_data()) for variable in self._hosted.variables]
+        self._setters = variables.setters
         self._cpu = runner_for(NUMPY, CPU, entry.place)
         self._launchers: dict[Hashable, Kernels] = {}
         if table := next((slot for slot in entry.signature.slots if slot.members), None):
@@ -72,7 +73,9 @@ class Function:
 
     def __call__(self, *args: Any) -> Any:
         """Gives the number that it returns, or None. Device work goes on the current stream."""
-        return self._run(args, None, None, None, Settings()).value
+        value = self._run(args, None, None, None, Settings()).value
+        self._setters |= dict.fromkeys(self._hosted.sets, self._entry.name)
+        return value
 
     def _request(self, args: Arguments, derivative: Derivative | None) -> Request:
         return Request(self._signature, self._hosted, self._cpu, args, derivative)
@@ -105,6 +108,10 @@ class Function:
             raise error(" and ".join(places[:2]), "a call runs on one GPU")
         if places and self._device == "cpu":
             raise error(f'{places[0]}, and the file was loaded with device="cpu"')
+        for name in filter(self._setters.__contains__, self._hosted.reads):
+            cause = f"'{self._setters[name]}' has set '{name}', but host globals last only one call"
+            raise error(cause, "call both from one function, or pass the value as an argument")
+        request.require_true_addresses()
         for name in arrays if request.mode == "forward" else ():
             if name in self._signature.stored and not arrays[name].is_writable:
                 raise error(f"'{name}' is read-only, and the function writes it")

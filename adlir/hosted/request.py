@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,23 @@ class Request:
     @property
     def mode(self) -> Any:
         return self.derivative.mode if self.derivative else "forward"
+
+    def require_true_addresses(self) -> None:
+        """A placed array moves, and only the names of one group keep their distances."""
+        error, placed, arrays = self.signature.error, self.hosted.placement, self.call.arrays
+        for group in (group for group in self.job.overlap if not placed(group[0])):
+            cause = (
+                f"{' and '.join(map(repr, group))} overlap in part, and the function writes there"
+            )
+            raise error(cause, "pass the very same array, or separate ones")
+        for one, other in combinations(filter(arrays.__contains__, self.hosted.compared), 2):
+            a, b = arrays[one], arrays[other]
+            touch = a.address <= b.address + b.nbytes and b.address <= a.address + a.nbytes
+            is_kept = any(one in group and other in group for group in self.groups)
+            if touch and not is_kept and (placed(one) or placed(other)):
+                cause = f"'{one}' and '{other}' lie in one piece of memory"
+                hint = "pass separate arrays, or one pointer and an integer"
+                raise error(f"{cause}, and the function may compare their addresses", hint)
 
     def take_seeds(self, seeds: Any) -> None:
         checks = self._checks

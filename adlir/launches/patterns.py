@@ -109,7 +109,13 @@ class Pattern:
         derivative = Derivative(self.names(inputs), self.names(outputs), _UNPROBED)
         job = self.job(derivative)._replace(target=NO_CODE)
         work = Inputs(self.geometry, self.binding().sizes, self.integers).work(self.example)
-        program = self.target.entry.program(job, work, self.target.runner)
+        try:
+            program = self.target.entry.program(job, work, self.target.runner)
+        except AdlirError as refusal:
+            for group in self.aliasing.groups[:1] if not refusal.hint else ():
+                which = ", ".join(f"'{self.slots[k].name}'" for k in group)
+                refusal.hint = f"{which} may overlap at this launch: give each its own allocation"
+            raise
         steps = program.data["steps"]
         used = {
             r for name, _, operands, _ in steps if name in ("launch", "clone") for r in operands

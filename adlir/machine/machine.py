@@ -14,7 +14,16 @@ from adlir.machine.addresses import FIRST_ADDRESS, AddressSpace, Kernels
 from adlir.machine.history import History
 from adlir.machine.kinds import Reals, kind_of, kinds_of
 from adlir.machine.launches import NONE, Launch
-from adlir.machine.operations import Adoption, Copy, Download, Fill, Operation, Upload, Varied
+from adlir.machine.operations import (
+    Adoption,
+    Copy,
+    Download,
+    Fill,
+    Operation,
+    SmallUpload,
+    Upload,
+    Varied,
+)
 from adlir.machine.planes import Piece, Plane
 from adlir.machine.pool import ALIGNMENT, LINE, Block, Pool
 from adlir.machine.reversal import Reversal
@@ -29,6 +38,7 @@ __all__ = ["FIRST_ADDRESS", "Kernels", "Machine", "Mode", "Reals"]
 
 Mode = Literal["forward", "vjp", "jvp", "hvp"]
 _NO_TICKET = -1
+_LOGGED_BYTES = 1024
 
 
 class Machine:
@@ -172,6 +182,9 @@ class Machine:
         span, varied = (target, target + data.nbytes), kinds_of(reals, target)
         self._activity.replace(*span, varied, where)
         given = (data, tangent if varied else None)[: self._planes]
+        if data.nbytes <= _LOGGED_BYTES:
+            copies = [None if part is None else part.copy() for part in given]
+            return self._do(SmallUpload(where, span, copies, varied))
         pieces = [self._uploaded_at(target, part) for part in given]
         self._uploaded += data.nbytes + 2 * LINE
         return self._do(Upload(where, span, pieces, varied))
@@ -346,11 +359,14 @@ class Machine:
         arrays = self._space.peak + sum(a.end - a.start for a in self._space.adopted)
         usual = self._planes * (copies * (arrays + 16 * LINE) + self._is_logged * self._uploaded)
         needed = store.budget_for(max(usual + asked, held + 2 * asked))
-        if store.budget.device is None or store.budget.device >= needed:
+        if (given := store.budget.device) is None or store.budget_for(store.limit + 1) < given:
             cause = f"out of device memory: one step needs about {needed} bytes"
             return AdlirError(cause, self._where)
+        needed = max(needed, store.budget_for(2 * given))
         cause = f"the device's budget is too small for one step, which needs about {needed} bytes"
-        return AdlirError(cause, self._where, f"pass memory=adlir.Budget(device={needed})")
+        more = "; each upload stays until it is reversed, so later ones need more, or a host layer"
+        hint = f"pass memory=adlir.Budget(device={needed})"
+        return AdlirError(cause, self._where, hint + more * (4 * self._uploaded > given))
 
 
 def _reals(varied: Varied, origin: int) -> list[Reals]:

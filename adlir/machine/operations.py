@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
 
+import numpy as np
+
 from adlir.errors import Place
 from adlir.launches.windows import Span
 from adlir.machine.intervals import Intervals
@@ -123,6 +125,26 @@ class Upload(Operation):
     def reverse(self, adjoints: State) -> None:
         self.pieces = ()
         super().reverse(adjoints)
+
+
+class SmallUpload(Upload):
+    """Its data stays in the log, so that a source term in each step takes no room on the device."""
+
+    __slots__ = ("data",)
+
+    def __init__(
+        self, where: Place, span: Span, data: Sequence[np.ndarray | None], varied: Varied
+    ) -> None:
+        super().__init__(where, span, (), varied)
+        self.data = data
+        """For each plane, and None for zeros."""
+
+    def run(self, state: State) -> None:
+        for plane, data in zip(state, self.data, strict=True):
+            if data is None:
+                plane.clear(self.start, self.end)
+            else:
+                plane.pool.transfers.upload(plane.writable(self.start, self.end, False), data)
 
 
 class Adoption(Upload):

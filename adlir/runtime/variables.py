@@ -185,6 +185,8 @@ class Variables:
     def __init__(self, place: Place) -> None:
         self._place = place
         self._cells: dict[str, Cell] = {}
+        self.setters: dict[str, str] = {}
+        """For a global variable of the host, a function that has run and may have set it."""
 
     def cell(self, data: dict[str, Any]) -> Cell:
         variable = Variable.from_data(data)

@@ -60,9 +60,9 @@ def as_budget(given: Any) -> Budget:
 
 
 def _bytes(layer: str, given: Any) -> int:
-    if isinstance(given, bool) or not isinstance(given, Real) or not 0 <= float(given) < math.inf:
+    if isinstance(given, bool) or not isinstance(given, Real) or not 0 <= given < math.inf:  # type: ignore[operator]
         raise AdlirError(f"a budget's {layer} must be a number of bytes from 0 up, not {given!r}")
-    return operator.index(math.floor(given))
+    return min(operator.index(math.floor(given)), 2**62)
 
 
 def _directory(given: Any) -> str:

@@ -29,7 +29,6 @@ from adlir.passes.support.values import (
     walk,
 )
 
-
 _UNORDERED = (mem.LoadOp, mem.StoreOp, ad.AccumulateOp, scf.IfOp, scf.YieldOp)
 """None of these lets a thread see what another has written."""
 

@@ -164,6 +164,11 @@ def test_a_long_loop_repeats_each_step_a_few_times(device, play, reads_back):
     assert 500 < assert_right(device, back, script, 1000).recomputed_steps < 3500
 
 
+def test_an_upload_in_each_step_takes_no_room(device, play):
+    script = np.array([[1, 0, 1, 2, 0], [8, 0, 1, 2, 7]], np.int32)
+    assert_right(device, gradient(play, adlir.Budget(device=30 * FIELD, host=0)), script, 400)
+
+
 def test_linear_steps_save_nothing(device, play):
     script = np.array([[2, 1, 0, 2, 0], [2, 0, 1, 2, 0]], np.int32)
     stats = assert_right(device, gradient(play), script, 300)

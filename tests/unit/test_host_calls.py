@@ -202,3 +202,52 @@ back = adlir.vjp(adlir.compile({SOURCE!r})["launch"], ("x", "y"), "x")
 print(back(x, x.copy(), 2, seeds={{"x": x}})["y"], "xdsl" in sys.modules)
 """
     assert run_python("-c", script).stdout == "[2. 2.] False\n"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "auto p = std::make_shared<double>(a); auto q = p; return *q * a;",
+        "std::complex<double> z(a, 0); return (z * z).real();",
+        'char text[32]; snprintf(text, 32, "%g", a); puts(text); return a * a;',
+        """std::vector<cudaStream_t> s(2); cudaEvent_t e[2];
+           for (int k = 0; k < 2; k++) cudaStreamCreate(&s[k]), cudaEventCreate(&e[k]);
+           return s[0] != s[1] && e[a > 0] ? a * a : 0;""",
+        "std::map<int, double> m; m[2] = a, m[1] = a * a; return m.begin()->second;",
+    ],
+    ids=["shared_ptr", "complex", "snprintf", "handles", "map"],
+)
+def test_library_code(body):
+    headers = "complex", "cstdio", "map", "memory", "vector"
+    source = "".join(f"#include <{header}>\n" for header in headers)
+    f = adlir.compile(f"{source}double f(double a) {{ {body} }}")["f"]
+    assert adlir.value_and_grad(f)(3.0) == (9, {"a": 6})
+
+
+def test_addresses_that_would_not_be_the_callers_are_refused():
+    module = adlir.compile("""#include <cstring>
+        double same(const double* x, const double* y, int n) {
+            double* t = new double[n];
+            memmove(t, x, n * sizeof(double));
+            return x == y ? t[0] : 7 * t[0];
+        }
+        void twice(double* y, const double* x) { y[0] = 2 * x[0], y[1] = 2 * x[1]; }""")
+    x = np.arange(1.0, 4)
+    assert module["same"](x, x.copy(), 3) == 7
+    with refusal("may compare their addresses"):
+        module["same"](x, x, 3)
+    with refusal("overlap in part"):
+        module["twice"](x[:2], x[1:])
+    assert x.tolist() == [1, 2, 3]
+
+
+def test_a_global_that_another_call_has_set_is_refused():
+    module = adlir.compile("""double gain = 1;
+        void set(double g) { gain = g; }
+        double use(double x) { return gain * x; }
+        double both(double x) { set(5); return use(x); }""")
+    assert module["use"](2.0) == 2
+    module["set"](5.0)
+    assert adlir.grad(module["both"])(2.0) == {"x": 5}
+    with refusal("'set' has set 'gain'"):
+        adlir.grad(module["use"])(2.0)

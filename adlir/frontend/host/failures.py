@@ -80,7 +80,7 @@ def _cause(module: ModuleText, symbol: str, lines: list[str]) -> str:
     """For a block of `symbol` that ends in `unreachable`."""
     last = callees("".join(lines[-2:-1]))
     names = [readable(name) for name in (symbol, *last)]
-    for name in names:
+    for name in [*(key for key in _LIBRARY if key in "".join([symbol, *last])), *names]:
         known = (cause for pattern, cause in _CAUSES.items() if re.fullmatch(pattern, name))
         if cause := _LIBRARY.get(name) or next(known, ""):
             texts = (module.definitions[s] for s in re.findall(r"@\.str[\w.]*", "".join(lines)))

@@ -27,9 +27,10 @@ def prepared(text: str, file: str, failures: Failures) -> ModuleText:
     module = ModuleText(with_objects_in_place(module, DebugInfo(module, file)))
 
     def shortened(symbol: str, body: str) -> str:
-        return library.without_output(module, failures.cut(module, symbol, body))
+        body = library.without_output(module, failures.cut(module, symbol, body))
+        return library.without_atomics(body)
 
-    return ModuleText(inliner.declare(edit(module, shortened), [FAIL, "@clock"]))
+    return ModuleText(inliner.declare(edit(module, shortened), [FAIL, "@clock", library.FORMAT]))
 
 
 def flatten_host(

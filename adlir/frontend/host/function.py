@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from xdsl.dialects import gpu
 from xdsl.dialects.builtin import FunctionType, ModuleOp
 from xdsl.ir import Block, OpResult
@@ -18,6 +20,7 @@ from adlir.frontend.host.lowering import HostBuffers, HostLowering
 from adlir.frontend.host.parameters import WRAPPER, Wrapper
 from adlir.frontend.host.pointers import Pointers
 from adlir.frontend.host.regions import Regions
+from adlir.frontend.host.sharing import compared, globals_of
 from adlir.frontend.llvm.debug_info import DebugInfo, debug_of
 from adlir.frontend.llvm.flow_graph import build_graph
 from adlir.frontend.llvm.instructions import Variables
@@ -61,8 +64,10 @@ def import_host(llvm: str, entry: str, source: Source) -> ModuleOp:
         lowering.finish()
     except Unsupported as problem:
         raise AdlirError(problem.args[0], place, *problem.args[1:]) from None
+    sets, reads = globals_of(body, buffers.globals, buffers.initialisers)
     _type_memory(body, buffers)
-    _place_memory(kernel, lowering)
+    hosted = replace(_place_memory(kernel, lowering), sets=sets, reads=reads)
+    kernel.attributes[HOST] = to_attribute(hosted.to_data())
     return module_of(kernel)
 
 
@@ -80,21 +85,22 @@ def _type_memory(body: Block, buffers: HostBuffers) -> None:
     resolve_shadows(body)
 
 
-def _place_memory(kernel: gpu.FuncOp, lowering: HostLowering) -> None:
+def _place_memory(kernel: gpu.FuncOp, lowering: HostLowering) -> Hosted:
     body, buffers = kernel.body.block, lowering.buffers
     regions = Regions(body, buffers.checked, lowering.kernels, lowering.variables)
     slots = refine(body, buffers.slots, regions.pointers)
     addressing = Addressing(body, regions, buffers.layouts)
-    pairs = zip(slots, body.args, strict=True)
+    pairs, measured = list(zip(slots, body.args, strict=True)), compared(body, regions.pointers)
     hosted = Hosted(
         addressing.count,
         tuple(regions.placement(slot, given) for slot, given in pairs if regions.is_address(given)),
         tuple(found.launched for found in lowering.kernels),
         tuple(lowering.variables),
+        tuple(slot.name for slot, given in pairs if given in measured),
     )
     kernel.body.detach_block(body)
     kernel.body.add_block(addressing.body)
     kernel.properties["function_type"] = FunctionType.from_lists(addressing.body.arg_types, ())
     slots += map(region_slot, range(hosted.regions))
     kernel.attributes[SLOTS] = to_attribute([slot.to_data() for slot in slots])
-    kernel.attributes[HOST] = to_attribute(hosted.to_data())
+    return hosted

@@ -34,6 +34,11 @@ _PRINTS = re.compile(
 )
 """Their result is the stream."""
 _CLOCKS = re.compile(r"@_ZNSt3__16chrono12(steady|system)_clock3nowEv")
+_ATOMIC_SUM = re.compile(
+    r"^  %([\w.]+) = atomicrmw (add|sub) (ptr [^,]+), (i\d+) (\S+) \w+(, align .*)$", re.MULTILINE
+)
+_ATOMIC_LOAD = re.compile(r"load atomic (i\d+, ptr \S+) \w+(?=, align)")
+FORMAT = "@__adlir_format"
 
 
 @cache
@@ -59,6 +64,9 @@ def without_output(module: ModuleText, body: str) -> str:
             ticks = f'%"ticks {name.strip(chr(34) + "%")}"'
             now = f"  {ticks} = call i64 @clock(){debug}\n"
             return f"{now}  {name} = insertvalue {kind} zeroinitializer, i64 {ticks}, 0, 0"
+        if callee in ("@sprintf", "@snprintf") and not is_users:
+            debug, result = "".join(re.findall(r", !dbg !\d+", rest)), f"{name} = " if name else ""
+            return f"  {result}call i32 {FORMAT}({split_list(rest)[0]}){debug}"
         if _PRINTS.fullmatch(callee):
             value = split_list(rest)[0].rpartition(" ")[2]
         elif _IDLE.fullmatch(callee) and not is_users:
@@ -68,6 +76,12 @@ def without_output(module: ModuleText, body: str) -> str:
         return f"  {name} = select i1 true, {kind} {value}, {kind} {value}" if name else ""
 
     return _CALL.sub(change, body)
+
+
+def without_atomics(body: str) -> str:
+    """Host code has one thread. This serves the counts in a `shared_ptr`."""
+    plain = r'  %\1 = load \4, \3\6\n  %"new \1" = \2 \4 %\1, \5\n  store \4 %"new \1", \3\6'
+    return _ATOMIC_LOAD.sub(r"load \1", _ATOMIC_SUM.sub(plain, body))
 
 
 def linked(module: ModuleText, roots: Collection[str]) -> ModuleText:

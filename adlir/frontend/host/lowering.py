@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from xdsl.dialects import arith
 from xdsl.dialects.builtin import IntegerType, i64
-from xdsl.ir import Block, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from adlir.dialects import mem, rt
 from adlir.dialects.signature import Variable
@@ -62,6 +62,8 @@ class HostBuffers(Buffers):
         """The buffers that belong in the arena whatever is done with them."""
         self.pending: list[tuple[Builder, Value]] = []
         """Each pointer in a global's initial value, and a builder that ends in its address."""
+        self.globals: dict[SSAValue, str] = {}
+        self.initialisers: set[Operation] = set()
         self._functions: dict[str, int] = {}
 
     def local(self, b: Builder, kind: Type, name: str) -> SSAValue:
@@ -104,12 +106,12 @@ class HostBuffers(Buffers):
         if any(contents):
             table = b.op(mem.TableOp, to=mem.ptr, label=name, data=contents.hex())
             source, action = self._typed(table, kind, name), "memcpy"
-        b.emit(
-            CopyOp, [root, source, b.const(kind.size, i64)], kind=action, aligns=[kind.align] * 2
-        )
+        operands, self.globals[root] = [root, source, b.const(kind.size, i64)], readable(symbol)
+        self.initialisers.add(b.emit(CopyOp, operands, kind=action, aligns=[kind.align] * 2))
         for offset, value in pointers:
             store = b.store(b.zero(mem.ptr), b.offset(root, offset))
             self.pending.append((Builder.before(store), value))
+            self.initialisers.add(store)
         return root
 
 

@@ -49,10 +49,11 @@ _RENAMED = {
 def readable(symbol: str) -> str:
     """The unqualified name in a mangled one."""
     symbol = symbol.removeprefix("@").strip('"')
-    rest, name = re.sub(r"^_Z[NLK]*", "", symbol), symbol
+    rest, name = re.sub(r"^_Z(TV)?[NLK]*(St)?", "", symbol), symbol
+    is_nested = symbol.startswith(("_ZN", "_ZTVN"))
     while rest != symbol and (length := re.match(r"\d+", rest)):
         end = length.end() + int(length[0])
-        name, rest = rest[length.end() : end], rest[end:] if symbol.startswith("_ZN") else ""
+        name, rest = rest[length.end() : end], rest[end:] if is_nested else ""
     return name
 
 

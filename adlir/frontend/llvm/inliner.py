@@ -20,6 +20,8 @@ TYPE = rf"(?:void|i\d+|half|bfloat|float|double|ptr|%{NAME}|[<{{\[].*[>}}\]])"
 SYMBOL = re.compile(rf"@{NAME}")
 REALS = {"f16": "half", "bf16": "bfloat", "f32": "float", "f64": "double"}
 
+_LIFETIME = re.compile(r"^  call void @llvm\.lifetime\..*\n", re.MULTILINE)
+"""The inliner adds these, and they would forbid us to move a variable."""
 _ROUND = ("always_inliner", "sroa", "sroa", "sccp")
 INLINE = ("global_dead_code_eliminate", *_ROUND, *_ROUND, "aggressive_dce", "instruction_namer")
 """The first round can reveal the target of a function pointer. More would blur loops and types."""
@@ -48,7 +50,7 @@ def run(text: str, keep: Collection[str], passes: Iterable[str] = INLINE) -> Mod
     for name in passes:
         getattr(manager, f"add_{name}_pass")()
     manager.run(module, builder)
-    return ModuleText(str(module))
+    return ModuleText(_LIFETIME.sub("", str(module)))
 
 
 def placeholder(kind: str, symbol: str) -> str:

@@ -113,12 +113,14 @@ __ADLIR_TRANSFER(cudaMemcpyToSymbol, __adlir_copy((char*)__adlir_symbol(symbol) 
 __ADLIR_TRANSFER(cudaMemcpyFromSymbol, __adlir_copy(to, (char*)__adlir_symbol(symbol) + at, n),
                  void* to, const void* symbol, size_t n, size_t at, cudaMemcpyKind)
 
-// Streams and events
-__ADLIR_GIVES(cudaStreamCreate, s, cudaStreamLegacy, cudaStream_t* s)
-__ADLIR_GIVES(cudaStreamCreateWithFlags, s, cudaStreamLegacy, cudaStream_t* s, unsigned)
-__ADLIR_GIVES(cudaStreamCreateWithPriority, s, cudaStreamLegacy, cudaStream_t* s, unsigned, int)
-__ADLIR_GIVES(cudaEventCreate, e, (cudaEvent_t)1, cudaEvent_t* e)
-__ADLIR_GIVES(cudaEventCreateWithFlags, e, (cudaEvent_t)1, cudaEvent_t* e, unsigned)
+// Streams and events. A handle is a byte that lasts for the call.
+#define __ADLIR_HANDLE(T) (T) __adlir_allocate(1, "host")
+__ADLIR_GIVES(cudaStreamCreate, s, __ADLIR_HANDLE(cudaStream_t), cudaStream_t* s)
+__ADLIR_GIVES(cudaStreamCreateWithFlags, s, __ADLIR_HANDLE(cudaStream_t), cudaStream_t* s, unsigned)
+__ADLIR_GIVES(cudaStreamCreateWithPriority, s, __ADLIR_HANDLE(cudaStream_t), cudaStream_t* s,
+              unsigned, int)
+__ADLIR_GIVES(cudaEventCreate, e, __ADLIR_HANDLE(cudaEvent_t), cudaEvent_t* e)
+__ADLIR_GIVES(cudaEventCreateWithFlags, e, __ADLIR_HANDLE(cudaEvent_t), cudaEvent_t* e, unsigned)
 __ADLIR_GIVES(cudaEventElapsedTime, time, 0, float* time, cudaEvent_t, cudaEvent_t)
 __ADLIR_DOES(cudaLaunchHostFunc, function(data), cudaStream_t, cudaHostFn_t function, void* data)
 __ADLIR_API(cudaDeviceGetStreamPriorityRange, int* least, int* greatest) {

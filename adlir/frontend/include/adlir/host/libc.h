@@ -46,6 +46,13 @@ __ADLIR_NEW() __ADLIR_NEW(St11align_val_t, size_t) __ADLIR_NEW(RKSt9nothrow_t, c
 __ADLIR_DELETE() __ADLIR_DELETE(m, size_t) __ADLIR_DELETE(St11align_val_t, size_t)
 __ADLIR_DELETE(mSt11align_val_t, size_t, size_t)
 
+// A shared_ptr destroys its object, but its counts stay until the call ends.
+__ADLIR_DEFINE(void, _ZNSt3__119__shared_weak_count14__release_weakEv, void*) {}
+__ADLIR_DEFINE(void, _ZNSt3__119__shared_weak_countD2Ev, void*) {}
+__ADLIR_DEFINE(void*, _ZNKSt3__119__shared_weak_count13__get_deleterERKSt9type_info, void*, void*) {
+  return nullptr;
+}
+
 // Bytes and strings
 __ADLIR_DEFINE(void*, memcpy, void* to, const void* from, size_t n) { return memcpy(to, from, n); }
 __ADLIR_DEFINE(void*, memset, void* to, int byte, size_t n) { return memset(to, byte, n); }
@@ -77,6 +84,9 @@ __ADLIR_DEFINE(int, strcmp, const unsigned char* a, const unsigned char* b) {
   while (a[k] && a[k] == b[k]) ++k;
   return a[k] - b[k];
 }
+
+// Stands for sprintf and snprintf.
+__ADLIR_DEFINE(int, __adlir_format, char* text) { return *text = __adlir_unknown("formatted text"); }
 
 // Mathematics, as on the device. A long double is a double.
 #define __ADLIR_REALS(F, name) F(name, , double) F(name, f, float) F(name, l, double)
