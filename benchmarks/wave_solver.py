@@ -5,7 +5,6 @@ The forward run is the same file under nvcc. Memory is sampled from another proc
 
 import argparse
 import ctypes
-import sys
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -129,7 +128,6 @@ def row(problem: Problem, device: int, repeats: int) -> tuple[list[Cell], dict[s
         str(back.stats.recomputed_steps),
         *(nbytes / GB for nbytes in (back.stats.peak_device_bytes, grown[0] - results)),
     ]
-    print(*cells, file=sys.stderr)
     return cells, found
 
 
