@@ -76,13 +76,13 @@ def _differentiation(derivative: Derivative) -> Steps:
     if derivative.mode in ("trace", "trace-second"):
         return {"trace-dependences": names | {"order": 1 + (derivative.mode != "trace")}}
     results = {"into": derivative.into, "primal": derivative.primal}
-    order: dict[str, Any] = {"order": 2} if derivative.mode == "hvp" else {}
-    forward: dict[str, Any] = names | {
+    structural = {"structural": True} if derivative.is_structural else {}
+    reverse = {"order": 2} if derivative.mode == "hvp" else structural
+    forward = names | {
         "directions": derivative.directions,
         "loaded": derivative.loaded,
+        **structural,
     }
-    if derivative.is_structural:
-        (order if derivative.mode == "vjp" else forward)["structural"] = True
     options = {"names": derivative.in_place, "repeated": derivative.mode != "jvp"}
     in_place = {} if derivative.in_place is None else {"in-place": options}
     last: Steps = {
@@ -103,7 +103,7 @@ def _differentiation(derivative: Derivative) -> Steps:
         }
     return {
         "activity-analysis": names,
-        "reverse-diff": names | {name: given for name, given in results.items() if given} | order,
+        "reverse-diff": names | {name: given for name, given in results.items() if given} | reverse,
         **in_place,
         "to-be-recorded": {},
         "atomic-to-plain": {},

@@ -72,10 +72,10 @@ _ALL: tuple[type[ModulePass], ...] = (
     HoistGuardsPass,
     HoistLoadsPass,
     LowerTapePass,
-    RematerializePass,
     FixOrderPass,
     NarrowBuffersPass,
     RoundDerivativesPass,
+    RematerializePass,
     EmitNvvmPass,
     LowerSimtPass,
 )

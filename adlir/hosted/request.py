@@ -68,11 +68,7 @@ class Request:
     def require_true_addresses(self) -> None:
         """A placed array moves, and only the names of one group keep their distances."""
         error, placed, arrays = self.signature.error, self.hosted.placement, self.call.arrays
-        for group in (group for group in self.job.overlap if not placed(group[0])):
-            cause = (
-                f"{' and '.join(map(repr, group))} overlap in part, and the function writes there"
-            )
-            raise error(cause, "pass the very same array, or separate ones")
+        self.signature.refuse_overlap([g for g in self.job.overlap if not placed(g[0])])
         for one, other in combinations(filter(arrays.__contains__, self.hosted.compared), 2):
             a, b = arrays[one], arrays[other]
             touch = a.address <= b.address + b.nbytes and b.address <= a.address + a.nbytes

@@ -205,8 +205,7 @@ class Launch(Operation):
                 addresses[slot] = plane.readable(start, end)
             elif slot in run.windows:
                 addresses[slot] = plane.writable(start, end, slot not in zero)
-        total = self._sums(run, sums, ticket)[0] if run.scalars else 0
-        run(words, addresses, total, pool.transfers.stream, pool.scratch)
+        run(words, addresses, self._sums(run, sums, ticket)[0], pool.transfers.stream, pool.scratch)
         for slot, (start, end) in run.cleared:
             base = next(access.base for access in accesses if access.slot == slot)
             plane.clear(base + start, base + end)

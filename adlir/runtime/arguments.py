@@ -115,13 +115,16 @@ class Signature:
         layout = Layout.from_scalars(size, ((slot.offset, slot.scalar) for slot in members))
         return Slot(name, "ptr", layout, layout.alignment)
 
-    def same(self, call: Call, changing: Collection[str]) -> Groups:
-        """The names that are bound to one array, where that matters to a derivative."""
-        same, overlap = call.aliases(changing)
-        for group in overlap:
+    def refuse_overlap(self, groups: Sequence[tuple[str, ...]]) -> None:
+        for group in groups:
             names = " and ".join(map(repr, group))
             cause = f"{names} overlap in part, and the {self.noun} writes there"
             raise self.error(cause, "pass the very same array, or separate ones")
+
+    def same(self, call: Call, changing: Collection[str]) -> Groups:
+        """The names that are bound to one array, where that matters to a derivative."""
+        same, overlap = call.aliases(changing)
+        self.refuse_overlap(overlap)
         for group in same:
             if len({call.arrays[name].dtype for name in group}) > 1:
                 raise self.error(

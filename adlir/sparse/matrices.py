@@ -16,14 +16,13 @@ from adlir.sparse.hosted.matrices import HostHessian, HostJacobian, HostSparsity
 from adlir.sparse.multiplier import Derivatives, Seeds
 from adlir.sparse.operators import Operator
 from adlir.sparse.planes import real_type
-from adlir.sparse.problem import Problem
+from adlir.sparse.problem import Problem, Slices
 from adlir.variants import quoting
 
 if TYPE_CHECKING:
     from adlir.sparse.plans import Plan
 
 T = TypeVar("T")
-Slices = dict[str, slice]
 
 
 class _Sparse:

@@ -14,6 +14,8 @@ from adlir.sparse.multiplier import Derivatives, Multiplier, Seeds
 from adlir.sparse.planes import Planes
 from adlir.sparse.problem import Problem
 
+Product = Callable[[Any], Any]
+
 
 def without_tensors(problem: Problem, device: Device) -> Problem:
     """The same call with CuPy's views of its tensors, so that it runs on the solver's stream."""
@@ -29,6 +31,24 @@ def without_tensors(problem: Problem, device: Device) -> Problem:
     geometry, args = problem.call.geometry, convert([*problem.call.given.values()])
     launch = geometry[:3], geometry[3:6], args, geometry[6]
     return Problem.bind(problem.entry, problem.wrt, problem.of, *launch)
+
+
+def linear_operator(
+    device: Device, shape: tuple[int, int], dtype: DType, matvec: Product, rmatvec: Product
+) -> Any:
+    """The two products get only real arrays of the device's own library."""
+
+    def checked(product: Product, vector: Any) -> Any:
+        if not isinstance(vector, device.xp.ndarray) or vector.dtype.kind not in "biufc":
+            cause = f"the vector must be a {device.xp.__name__} array of numbers"
+            raise AdlirError(cause, device.runner.place)
+        if vector.dtype.kind == "c":
+            return product(vector.real) + 1j * product(vector.imag)
+        return product(vector)
+
+    return device.sparse(".linalg").LinearOperator(
+        shape, matvec=partial(checked, matvec), rmatvec=partial(checked, rmatvec), dtype=dtype
+    )
 
 
 class Operator:
@@ -50,12 +70,9 @@ class Operator:
         inputs, results = self._multiplier.inputs, self._multiplier.results
         matvec = partial(self._multiply, self._forward, inputs, results)
         rmatvec = partial(self._multiply, self._reverse, results, inputs)
-        return self._device.sparse(".linalg").LinearOperator(
-            (results.numbers, inputs.numbers),
-            matvec=matvec,
-            rmatvec=matvec if results is inputs else rmatvec,
-            dtype=self._dtype,
-        )
+        shape = results.numbers, inputs.numbers
+        transposed = matvec if results is inputs else rmatvec
+        return linear_operator(self._device, shape, self._dtype, matvec, transposed)
 
     def _forward(self, given: Buffer, found: Buffer) -> None:
         multiplier = self._multiplier
@@ -70,14 +87,6 @@ class Operator:
         self, sweep: Callable[[Buffer, Buffer], None], source: Planes, target: Planes, vector: Any
     ) -> Any:
         device, xp = self._device, self._device.xp
-        if not isinstance(vector, xp.ndarray) or vector.dtype.kind not in "biufc":
-            cause = f"the vector must be a {xp.__name__} array of numbers"
-            raise AdlirError(cause, self._problem.entry.place)
-        if vector.dtype.kind == "c":
-            real, imaginary = (
-                self._multiply(sweep, source, target, part) for part in (vector.real, vector.imag)
-            )
-            return real + 1j * imaginary
         with working(self._problem):
             product = xp.zeros(target.numbers, self._dtype)
             if source.names and self._multiplier.outputs.names and target.names:

@@ -11,6 +11,8 @@ from adlir.runtime.arguments import Call, Groups
 from adlir.runtime.runner import Runner
 from adlir.variants import Entry
 
+Slices = dict[str, slice]
+
 
 @dataclass
 class Problem:
@@ -56,5 +58,5 @@ class Problem:
             spans[name] = range(end, end := end + self.count(name))
         return spans
 
-    def slices(self, names: tuple[str, ...]) -> dict[str, slice]:
+    def slices(self, names: tuple[str, ...]) -> Slices:
         return {name: slice(span.start, span.stop) for name, span in self.spans(names).items()}

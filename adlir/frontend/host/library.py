@@ -53,6 +53,10 @@ def _library() -> str:
     return str(disk.remembered(["host library"], build))
 
 
+def _location(rest: str) -> str:
+    return "".join(re.findall(r", !dbg !\d+", rest))
+
+
 def without_output(module: ModuleText, body: str) -> str:
     """The user's own function of such a name stays."""
 
@@ -60,13 +64,12 @@ def without_output(module: ModuleText, body: str) -> str:
         name, kind, callee, rest = call.groups()
         is_users = callee in module.functions and not callee.startswith("@_ZN")
         if _CLOCKS.fullmatch(callee):
-            debug = "".join(re.findall(r", !dbg !\d+", rest))
             ticks = f'%"ticks {name.strip(chr(34) + "%")}"'
-            now = f"  {ticks} = call i64 @clock(){debug}\n"
+            now = f"  {ticks} = call i64 @clock(){_location(rest)}\n"
             return f"{now}  {name} = insertvalue {kind} zeroinitializer, i64 {ticks}, 0, 0"
         if callee in ("@sprintf", "@snprintf") and not is_users:
-            debug, result = "".join(re.findall(r", !dbg !\d+", rest)), f"{name} = " if name else ""
-            return f"  {result}call i32 {FORMAT}({split_list(rest)[0]}){debug}"
+            result = f"{name} = " if name else ""
+            return f"  {result}call i32 {FORMAT}({split_list(rest)[0]}){_location(rest)}"
         if _PRINTS.fullmatch(callee):
             value = split_list(rest)[0].rpartition(" ")[2]
         elif _IDLE.fullmatch(callee) and not is_users:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import sys
 import warnings
 from collections.abc import Callable, Hashable
-from functools import cached_property, partial
-from importlib import import_module
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,15 +14,16 @@ from adlir.errors import Place
 from adlir.hosted.function import Function
 from adlir.job import Derivative, Mode
 from adlir.options import Names
-from adlir.runtime.arrays import TORCH, cupy, from_numpy
-from adlir.sparse.hosted.products import Products, Seeds
+from adlir.sparse.device import Device, working
+from adlir.sparse.hosted.products import Products
+from adlir.sparse.multiplier import Seeds
+from adlir.sparse.operators import linear_operator
 from adlir.sparse.planes import real_type
+from adlir.sparse.problem import Slices
 from adlir.variants import quoting
 
 if TYPE_CHECKING:
     from adlir.sparse.colouring import Compression
-
-Slices = dict[str, slice]
 
 
 class _HostSparse:
@@ -117,37 +116,22 @@ class _HostSparse:
         return self._exported(products, pattern, values)
 
     def _exported(self, products: Products, pattern: Any, values: np.ndarray) -> Any:
-        """Where the arguments are, and of their library."""
         indices = (np.array(part, np.int32) for part in (pattern.indices, pattern.indptr))
-        parts, shape = (values.astype(self._dtype), *indices), pattern.shape
-        if not (like := products.on_gpu):
-            return import_module("scipy.sparse").csr_matrix(parts, shape)
-        there = tuple(from_numpy(part, like) for part in parts)
-        if like.library is TORCH:
-            make = sys.modules["torch"].sparse_csr_tensor
-            return make(*there[::-1], shape, device=there[0].device, check_invariants=False)
-        with cupy().cuda.Device(like.device):
-            there = tuple(map(cupy().asarray, there))
-            return import_module("cupyx.scipy.sparse").csr_matrix(there, shape)
+        with working(products.problem):
+            device = Device(products.problem.runner)
+            data, columns, starts = map(device.upload, (values.astype(self._dtype), *indices))
+            return device.matrix(data, columns, starts, pattern.shape)
 
     def _operator(self, products: Products) -> Any:
-        xp, package = (cupy(), "cupyx.scipy") if products.on_gpu else (np, "scipy")
+        device = Device(products.problem.runner)
 
-        def multiply(sweep: Callable[[np.ndarray], np.ndarray], vector: Any) -> Any:
-            if not isinstance(vector, xp.ndarray) or vector.dtype.kind not in "biufc":
-                raise self._f._signature.error(
-                    f"the vector must be a {xp.__name__} array of numbers"
-                )
-            if vector.dtype.kind == "c":
-                return multiply(sweep, vector.real) + 1j * multiply(sweep, vector.imag)
-            return xp.asarray(sweep((vector if xp is np else vector.get()).ravel()), self._dtype)
+        def there(sweep: Callable[[np.ndarray], np.ndarray]) -> Callable[[Any], Any]:
+            return lambda vector: device.xp.asarray(
+                sweep((vector.get() if device.is_gpu else vector).ravel()), self._dtype
+            )
 
-        return import_module(f"{package}.sparse.linalg").LinearOperator(
-            products.shape,
-            matvec=partial(multiply, products.forward),
-            rmatvec=partial(multiply, products.reverse),
-            dtype=self._dtype,
-        )
+        sweeps = there(products.forward), there(products.reverse)
+        return linear_operator(device, products.shape, self._dtype, *sweeps)
 
 
 class HostSparsity(_HostSparse):

@@ -12,10 +12,10 @@ from adlir.dialects.signature import is_real
 from adlir.hosted.function import Function, Settings
 from adlir.job import Derivative
 from adlir.runtime import dtypes
-from adlir.runtime.arrays import CPU, Array, as_array, from_numpy, to_numpy
+from adlir.runtime.arrays import CPU, as_array, from_numpy, to_numpy
+from adlir.runtime.devices import runner_for
+from adlir.sparse.multiplier import Seeds
 from adlir.sparse.problem import Problem
-
-Seeds = Mapping[str, Any] | None
 
 
 class Products:
@@ -27,7 +27,10 @@ class Products:
         self._f, self._derivative, self._args = f, derivative, args
         self._request = request = f._request(args, derivative)
         wrt, of = derivative.wrt, derivative.of
-        self.problem = Problem(f._entry, request.call, f._cpu, wrt, of, request.job.same)
+        there = next((a for a in request.call.arrays.values() if a.device != CPU), None)
+        runner = runner_for(there.library, there.device, f._entry.place) if there else f._cpu
+        self.problem = Problem(f._entry, request.call, runner, wrt, of, request.job.same)
+        """Its runner is that of the results."""
         self.is_symmetric = derivative.mode == "hvp"
         self.rows = wrt if self.is_symmetric else of
         self.shape = self._count(self.rows), self._count(wrt)
@@ -37,11 +40,6 @@ class Products:
             request.take_seeds(seeds)
         elif self.is_symmetric:
             self._seeds = self._spread(of, np.ones(self._count(of)))
-
-    @property
-    def on_gpu(self) -> Array | None:
-        """An argument that is there."""
-        return next((a for a in self.problem.call.arrays.values() if a.device != CPU), None)
 
     def forward(self, vector: np.ndarray, is_structural: bool = False) -> np.ndarray:
         derivative = self._derivative._replace(is_structural=is_structural)
