@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, overload
 
@@ -188,13 +189,28 @@ def _host_call(f: Function, back: HostGradient, *args: Any) -> _Subject:
         settings = Settings(is_on_cpu=check, check=check)
         return f._run(args, back._derivative, seeds, None, settings).results
 
-    call = f._signature.call(args)
+    def run(args: Spread, check: bool) -> Any:
+        return f._run(args, None, None, None, Settings(is_on_cpu=True, check=check)).value
+
+    def forward(args: Spread, check: bool) -> None:
+        value = run(args, check)
+        if signature.element:
+            if value.shape != args.values[-1].shape:
+                raise KernelFault("the vector that is returned changes its size", f._entry.place)
+            args.values[-1][...] = value
+
+    signature = f._signature
+    call = signature.call(args)
+    if signature.element:
+        copy = _HostCopy(signature, call)
+        with suppress(KernelFault):  # which the checked run will report
+            call = signature.call(args, len(run(copy.arguments(copy.fresh()), False)))
     return _Subject(
-        f._signature,
+        signature,
         call,
         args,
         [f._entry, *f._kernels],
-        lambda args, check: f._run(args, None, None, None, Settings(is_on_cpu=True, check=check)),
+        forward,
         gradient,
         f._device == "cuda" or any(array.device != CPU for array in call.arrays.values()),
     )

@@ -81,12 +81,14 @@ def to_text(module: ModuleOp) -> str:
     return print_mlir(module, print_debuginfo=True)
 
 
-def import_entry(source: Source, entry: str, llvm: str, in_memory: bool = False) -> ModuleOp:
+def import_entry(
+    source: Source, entry: str, llvm: str, in_memory: bool = False, call: Place | None = None
+) -> ModuleOp:
     """A module with just this kernel. `llvm` is clang's output, if the source is CUDA."""
     if split_sides(llvm)[1]:
         return import_host(llvm, entry, source)
     if not source.is_mlir:
-        return import_kernel(llvm, entry, source, in_memory)
+        return import_kernel(llvm, entry, source, in_memory, call)
     kernels = {text(kernel, "sym_name"): kernel for kernel in ir.kernels(read_mlir(source))}
     if entry not in kernels:
         hint = f"its kernels are: {', '.join(kernels)}" if kernels else ""

@@ -110,15 +110,20 @@ class Entry:
         variables: Variables,
         compiled: Mapping[str, Any] | None = None,
         in_memory: bool = False,
+        call: Place | None = None,
     ) -> None:
-        """`compiled` is clang's output and the digests of the headers, if they are at hand."""
+        """`compiled` is clang's output and the digests of the headers, if they are at hand.
+
+        A library's kernel has the `call` that launches it.
+        """
+        self.call = call
         self.source = source
         self.name = name
         self._variables = variables
         self._in_memory = in_memory
         self._module: Any = None
         self._variants: dict[Job, list[Program]] = {}
-        key = _key(source, name, in_memory, compiled and cache.digest(compiled["llvm"]))
+        key = _key(source, name, in_memory, call, compiled and cache.digest(compiled["llvm"]))
         record = _fresh(cache.get(key))
         self._record = record or dict(compiled or _run_clang(source, name))
         if not record:
@@ -142,8 +147,8 @@ class Entry:
 
     def _imported(self, compiler: ModuleType) -> Any:
         if self._module is None:
-            llvm = self._record["llvm"]
-            self._module = compiler.import_entry(self.source, self.name, llvm, self._in_memory)
+            given = (self._record["llvm"], self._in_memory, self.call)
+            self._module = compiler.import_entry(self.source, self.name, *given)
         return self._module
 
     def with_variables_in_memory(self) -> Entry:
@@ -157,7 +162,8 @@ class Entry:
         """One of a host function's kernels, with a pointer for each variable."""
         llvm = launched_side(self._record["llvm"], kernel.symbol)
         compiled = {"llvm": llvm, "headers": self._record["headers"]}
-        return Entry(self.source, kernel.name, self._variables, compiled, in_memory=True)
+        call = Place(*kernel.call) if kernel.call else None
+        return Entry(self.source, kernel.name, self._variables, compiled, True, call)
 
     @contextmanager
     def compiling(self) -> Iterator[tuple[ModuleType, Any]]:

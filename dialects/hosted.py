@@ -1,7 +1,7 @@
 """What makes a kernel a host function, and how one is called once it is compiled.
 
 A host function is a `gpu.func` with the attribute `HOST`. Its slots are the user's parameters, then
-`RETURN` if it returns a number, then a `region_slot` for each region. A pointer slot is *placed* if
+`RETURN` if it returns anything, then a `region_slot` for each region. A pointer slot is *placed* if
 `Hosted.placements` has it: the function then uses only its `mem.address`, and the caller passes an
 address in the arena or on the device. Any other pointer slot is a plain array.
 
@@ -38,7 +38,7 @@ from adlir.dialects.signature import INTO, TANGENT, Layout, Slot, Variable
 HOST = "adlir.host"
 """On a kernel that is a host function: its `Hosted`."""
 RETURN = "return"
-"""The slot that points to the number that the function returns."""
+"""The slot that points to the number that the function returns. A vector is copied there whole."""
 PLANES = ("", TANGENT, INTO, TANGENT + INTO)
 """Before a name: the input for its values, tangents, adjoints, and the adjoints' tangents."""
 _REGION = "region "
@@ -80,6 +80,15 @@ class Launched(NamedTuple):
 
     name: str
     symbol: str
+    call: tuple[Any, ...] = ()
+    """If it is a library's: the place of the first call that launches it."""
+
+    def to_data(self) -> list[Any]:
+        return [self.name, self.symbol, *([list(self.call)] if self.call else [])]
+
+    @staticmethod
+    def from_data(data: Sequence[Any]) -> Launched:
+        return Launched(data[0], data[1], *map(tuple, data[2:]))
 
 
 @dataclass(frozen=True)
@@ -94,6 +103,8 @@ class Hosted:
     sets: tuple[str, ...] = ()
     reads: tuple[str, ...] = ()
     """The host's global variables that it may set, and those that it only reads."""
+    returns: str = ""
+    """If it returns a vector: "host" or "device", for where that is."""
 
     def placement(self, slot: str) -> Placement | None:
         return next((found for found in self.placements if found.slot == slot), None)
@@ -119,9 +130,10 @@ class Hosted:
         return {
             "regions": self.regions,
             "placements": [[s, r, int(d), int(w)] for s, r, d, w in self.placements],
-            "kernels": [list(kernel) for kernel in self.kernels],
+            "kernels": [kernel.to_data() for kernel in self.kernels],
             "variables": [variable.to_data() for variable in self.variables],
             **{key: list(names) for key in _NAMES if (names := getattr(self, key))},
+            **({"returns": self.returns} if self.returns else {}),
         }
 
     @staticmethod
@@ -129,7 +141,8 @@ class Hosted:
         return Hosted(
             data["regions"],
             tuple(Placement(s, r, bool(d), bool(w)) for s, r, d, w in data["placements"]),
-            tuple(Launched(*kernel) for kernel in data["kernels"]),
+            tuple(map(Launched.from_data, data["kernels"])),
             tuple(map(Variable.from_data, data["variables"])),
-            *(tuple(data.get(key, ())) for key in _NAMES),
+            returns=data.get("returns", ""),
+            **{key: tuple(data.get(key, ())) for key in _NAMES},
         )

@@ -8,6 +8,7 @@ from functools import partial
 
 from adlir.dialects.signature import GEOMETRY, is_real
 from adlir.errors import Place
+from adlir.hosted import returned
 from adlir.hosted.execution import Execution, Handler
 from adlir.hosted.managed import Managed
 from adlir.hosted.transfers import Transfers
@@ -35,6 +36,7 @@ class Callouts:
         self.words, self.subjects = execution.words, execution.code.subjects
         self.transfers = Transfers(execution.arena, machine)
         self.managed = Managed(self.transfers)
+        self.returned: returned.Returned | None = None
         self._active: dict[int, Sequence[int]] = {}
         """By ticket, the active slots of launches that may be reversed."""
         self._is_reversed = execution.arena.mode in ("vjp", "hvp")
@@ -68,6 +70,8 @@ class Callouts:
 
         def copy() -> None:
             target, source, nbytes = words[:3]
+            if target == returned.ADDRESS and self.returned:
+                target = self.returned.open(nbytes)
             if target < FIRST_ADDRESS:
                 words[0] = transfers.download(target, source, nbytes, where, is_active)
             elif source < FIRST_ADDRESS:

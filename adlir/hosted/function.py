@@ -72,7 +72,7 @@ class Function:
         return f"<adlir host function {entry.name}({names}) at {entry.place}>"
 
     def __call__(self, *args: Any) -> Any:
-        """Gives the number that it returns, or None. Device work goes on the current stream."""
+        """Gives what it returns, and an array for a vector. Device work goes on the current stream."""
         value = self._run(args, None, None, None, Settings()).value
         self._setters |= dict.fromkeys(self._hosted.sets, self._entry.name)
         return value

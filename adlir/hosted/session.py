@@ -13,6 +13,7 @@ from adlir.hosted.callouts import Callouts
 from adlir.hosted.execution import Execution
 from adlir.hosted.homes import Adopted, Home, InArena, Plain, zeros
 from adlir.hosted.request import Request
+from adlir.hosted.returned import Returned
 from adlir.launches.launcher import Launcher
 from adlir.machine.machine import Machine
 from adlir.runtime import dtypes
@@ -71,6 +72,8 @@ class Session:
                 for k in launch.arguments
             ]
         )
+        if isinstance(home := self.homes.get(RETURN), Returned):
+            home.open(0)
         if self._callouts:
             self._callouts.machine.finish()
 
@@ -81,6 +84,10 @@ class Session:
 
     def _home(self, group: Sequence[str], array: Array) -> Home:
         request, callouts = self.request, self._callouts
+        if RETURN in group and (side := request.hosted.returns):
+            assert callouts is not None
+            callouts.returned = Returned(callouts.machine, self.runner, array, side == "host")
+            return callouts.returned
         placements = [found for name in group if (found := request.hosted.placement(name))]
         is_forward, is_written = request.mode == "forward", not request.written.isdisjoint(group)
         varied = request.varied(group)
@@ -121,7 +128,9 @@ class Session:
         return home.word(plane) + (self._offsets[stem] if plane == PRIMAL else 0)
 
     def value(self) -> Any:
-        """What the function has returned, as a Python number."""
+        """What the function has returned: a Python number, or an array for a vector."""
+        if isinstance(home := self.homes.get(RETURN), Returned):
+            return home.value() if self.request.mode == "forward" else None
         if not (scalar := self.request.signature.returned):
             return None
         return dtypes.plain_number(self.request.call.arrays[RETURN].owner, scalar)

@@ -8,6 +8,7 @@ from typing import Any
 from adlir.errors import AdlirError, Place
 from adlir.job import Derivative
 from adlir.launches.derivatives import Adjoint, Placed, Second, Tangent, Words
+from adlir.launches.linear import LinearShape, is_linear
 from adlir.launches.patterns import Extent, Pattern, Slots
 from adlir.launches.plans import Target, keep
 from adlir.launches.runs import Scratch
@@ -42,6 +43,14 @@ class Launcher:
         self._relevant: frozenset[int] = frozenset()
         self._shapes = picker(()), dict[Hashable, Shape]()
         self._vectors = picker(self.pointers) if entry.uses_vectors else None
+        self.is_linear = is_linear(slots)
+
+    def linear_shape(
+        self, geometry: tuple[int, ...], words: Sequence[int], pointers: Sequence[Pointer | None]
+    ) -> LinearShape:
+        """As `shape`, for a kernel that `is_linear`."""
+        given = dict(zip(self.pointers, pointers, strict=True))
+        return LinearShape(self._target, geometry, words, given)
 
     def shape(
         self, geometry: tuple[int, ...], words: Sequence[int], pointers: Sequence[Pointer | None]

@@ -129,7 +129,13 @@ class AddressSpace:
                 pointers.append((found.start, found.end - found.start, address - found.start))
             else:  # harmless, unless the kernel uses it
                 pointers.append((address, _LARGEST, 0))
-        shape, accesses = launcher.shape(geometry, words, pointers), []
+        find = launcher.linear_shape if launcher.is_linear else launcher.shape
+        try:
+            shape, accesses = find(geometry, words, pointers), []
+        except AdlirError as refusal:  # a library's kernel may serve many lines
+            if refusal.place == launcher.entry.call:
+                refusal.place = where
+            raise
         for slot, _, start, end, read, written, is_overwritten, layout in shape.windows:
             if (base := bases.get(slot)) is None:
                 name = launcher.slots[slot].name

@@ -14,6 +14,7 @@ from adlir.machine.addresses import FIRST_ADDRESS, AddressSpace, Kernels
 from adlir.machine.history import History
 from adlir.machine.kinds import Reals, kind_of, kinds_of
 from adlir.machine.launches import NONE, Launch
+from adlir.machine.linear import LinearLaunch
 from adlir.machine.operations import (
     Adoption,
     Copy,
@@ -129,10 +130,11 @@ class Machine:
         `varied` has the slots of the active reals, and `tangents` the bits of their tangents.
         """
         footprint, outputs = self._space.footprint(kernel, geometry, words, where), NONE
+        launcher = self._launchers[kernel]
         if self._mode != "forward":
-            launcher = self._launchers[kernel]
             varied, outputs = self._activity.launch(launcher, footprint, varied, where)
-        op = Launch(where, (kernel, where), footprint, varied, tangents, self._is_logged)
+        kind = LinearLaunch if launcher.is_linear else Launch
+        op = kind(where, (kernel, where), footprint, varied, tangents, self._is_logged)
         if not self._is_logged:
             return self._do(op)
         self._where = where

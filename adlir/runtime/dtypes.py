@@ -125,6 +125,17 @@ def struct_dtype(slots: Sequence[Slot]) -> DType:
     )
 
 
+def zeros(length: int, layout: Layout) -> np.ndarray:
+    """Elements of one scalar type are rows. Others are records, whose fields are f0, f1..."""
+    scalars = list(layout.scalars())
+    kinds = [dtype_of(scalar) for _, scalar in scalars]
+    if layout.only_scalar and len(kinds) * kinds[0].itemsize == layout.size:
+        return np.zeros((length, len(kinds)) if kinds[1:] else length, kinds[0])
+    names, offsets = [f"f{k}" for k in range(len(kinds))], [offset for offset, _ in scalars]
+    fields: Any = {"names": names, "formats": kinds, "offsets": offsets, "itemsize": layout.size}
+    return np.zeros(length, np.dtype(fields))
+
+
 def marked(array: np.ndarray, layout: Layout) -> np.ndarray:
     """A view whose type says which of its uint16 are bfloat16."""
     scalars = list(layout.scalars())

@@ -67,6 +67,7 @@ def import_host(llvm: str, entry: str, source: Source) -> ModuleOp:
     sets, reads = globals_of(body, buffers.globals, buffers.initialisers)
     _type_memory(body, buffers)
     hosted = replace(_place_memory(kernel, lowering), sets=sets, reads=reads)
+    hosted = replace(hosted, returns=wrapper.returns)
     kernel.attributes[HOST] = to_attribute(hosted.to_data())
     return module_of(kernel)
 

@@ -14,7 +14,7 @@ from adlir.errors import AdlirError
 from adlir.frontend.clang import launched_side
 from adlir.frontend.llvm import inliner
 from adlir.frontend.llvm.calls import readable
-from adlir.frontend.llvm.debug_info import DebugInfo
+from adlir.frontend.llvm.debug_info import DebugInfo, debug_of
 from adlir.frontend.llvm.inliner import NAME, llvm_type
 from adlir.frontend.llvm.kernel import import_kernel, variables_of
 from adlir.frontend.llvm.syntax import ModuleText, Unsupported
@@ -40,6 +40,8 @@ class Kernel(NamedTuple):
     """The symbols of those that it uses."""
     refusal: AdlirError | Unsupported | None = None
     """Which counts only if a launch is left once the host function is simplified."""
+    is_ours: bool = False
+    """Whether it comes from one of our headers, and so has no place of its own."""
 
 
 class Device:
@@ -82,6 +84,9 @@ class Device:
             hint = "no lambda, type or launch may depend on __CUDA_ARCH__"
             return Kernel(Launched(name, name), [], set(), [], Unsupported(cause, hint))
         launched = Launched(self._debug.function_name(function[2]) or readable(name), name)
+        is_ours = self._debug.place(debug_of(function[2])) is None
+        if is_ours:
+            launched = launched._replace(name=launched.name.partition("<")[0])
         try:
             module = import_kernel(launched_side(self._llvm, name), launched.name, self._source)
         except AdlirError as refusal:
@@ -94,10 +99,13 @@ class Device:
             cause = (
                 f"cannot launch '{launched.name}' from host code: '{table.name}' points to pointers"
             )
+            if is_ours:
+                cause = "the elements of a Thrust range, and what a functor points to, hold no pointers"
             hint = "pass the pointers themselves, or a struct of them by value"
             return Kernel(launched, [], set(), [], Unsupported(cause, hint))
         variables = [data["symbol"] for data in variables_of(module)]
-        return Kernel(launched, [s for s in slots if not s.is_variable], written, variables)
+        parameters = [slot for slot in slots if not slot.is_variable]
+        return Kernel(launched, parameters, written, variables, is_ours=is_ours)
 
 
 def _stub(body: str, number: int) -> str:

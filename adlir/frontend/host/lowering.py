@@ -11,6 +11,7 @@ from xdsl.ir import Block, Operation, SSAValue
 
 from adlir.dialects import mem, rt
 from adlir.dialects.signature import Variable
+from adlir.errors import AdlirError
 from adlir.frontend.host.failures import CHECK, FAIL
 from adlir.frontend.host.launches import LAUNCH, Device, Kernel
 from adlir.frontend.host.parameters import HELD
@@ -33,7 +34,7 @@ from adlir.frontend.llvm.syntax import (
 from adlir.frontend.llvm.variables import contents_of
 from adlir.passes.rules.scalar import call
 from adlir.passes.support.builder import Builder
-from adlir.passes.support.values import bits, constant, split_constant, type_of
+from adlir.passes.support.values import bits, constant, place_of, split_constant, type_of
 
 MAX_LOCAL_BYTES = 2**14
 """A larger array of the function's own lies in the arena, and not on the C stack."""
@@ -212,11 +213,16 @@ class HostLowering(Lowering):
         return b.offset(site, offset)
 
     def _launch(self, b: Builder, kernel: Kernel, arguments: list[SSAValue]) -> None:
-        if kernel.refusal:
-            raise kernel.refusal
-        if kernel not in self.kernels:
-            self.kernels.append(kernel)
-        b.emit(RequestOp, arguments, kind="launch", detail=str(self.kernels.index(kernel)))
+        if isinstance(refusal := kernel.refusal, AdlirError) and not (refusal.place or ("", 0))[1]:
+            raise Unsupported(refusal.cause, refusal.hint)
+        if refusal:
+            raise refusal
+        symbols = [known.launched.symbol for known in self.kernels] + [kernel.launched.symbol]
+        number = symbols.index(kernel.launched.symbol)
+        request = b.emit(RequestOp, arguments, kind="launch", detail=str(number))
+        if number == len(self.kernels):
+            call = tuple(place_of(request) or ()) if kernel.is_ours else ()
+            self.kernels.append(kernel._replace(launched=kernel.launched._replace(call=call)))
 
 
 def _allocate(b: Builder, size: SSAValue, space: str) -> SSAValue:

@@ -44,8 +44,13 @@ from adlir.passes.support.values import (
 )
 
 
-def import_kernel(text: str, entry: str, source: Source, in_memory: bool = False) -> ModuleOp:
-    """In `text`, clang's `ENTRY` points to the kernel. `in_memory` passes no variable by value."""
+def import_kernel(
+    text: str, entry: str, source: Source, in_memory: bool = False, call: Place | None = None
+) -> ModuleOp:
+    """In `text`, clang's `ENTRY` points to the kernel. `in_memory` passes no variable by value.
+
+    A library's kernel takes the place of the user's `call`.
+    """
     symbol, original, file = entry_symbol(text), ModuleText(text), source.name
     if symbol not in original.functions:
         cause = f"'{entry}' is not a function that this file defines"
@@ -53,7 +58,7 @@ def import_kernel(text: str, entry: str, source: Source, in_memory: bool = False
             cause, source.place_of_call(entry.partition("<")[0].rpartition(":")[2].strip())
         )
     debug = DebugInfo(original, file)
-    place = debug.place(debug_of(original.functions[symbol][2])) or Place(file)
+    place = debug.place(debug_of(original.functions[symbol][2])) or call or Place(file)
     if "ptx_kernel" not in original.functions[symbol][0].partition("@")[0]:
         raise AdlirError(
             f"'{entry}' is not a kernel", place, "only kernels and host functions can be called"

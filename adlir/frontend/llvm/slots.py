@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise, product
 from typing import NamedTuple
@@ -47,7 +48,7 @@ class Slots:
         whole = self.debug.size(node) if is_whole and not self.is_accessor(node) else 0
         if whole > limit:
             raise Unsupported(f"'{name}' is larger than {limit} bytes")
-        leaves, overlays = _disjoint(list(self.leaves(node, name, 0)), name)
+        leaves, overlays = _disjoint(_told_apart(self.leaves(node, name, 0)), name)
         slots = [
             replace(slot, offset=leaf.offset + slot.offset, whole=whole)
             for leaf in leaves
@@ -133,6 +134,10 @@ class Slots:
         elif self.is_accessor(node) or tag in POINTERS:
             yield _Leaf(path, offset, size or 8, "ptr", node)
         elif tag.endswith(_RECORDS):
+            listed = self.debug.members(node.get("elements", ""))
+            if len(set(listed)) < len(listed):  # LLVM has merged the members of one name
+                cause = "a lambda that captures a parameter pack cannot be passed to a kernel"
+                raise Unsupported(cause, "capture a tuple of the pack")
             for part in self.elements(node):
                 is_data = part.get("tag") in ("DW_TAG_member", "DW_TAG_inheritance")
                 if is_data and "Static" not in part.get("flags", ""):
@@ -148,6 +153,16 @@ class Slots:
                 width = int(part["size"])
                 leaf = leaf._replace(size=-(-(bit + width) // 8), bit_field=(bit, width))
             yield leaf
+
+
+def _told_apart(leaves: Iterable[_Leaf]) -> list[_Leaf]:
+    """Members of different bases may have one name, as those of a tuple do."""
+    seen, found = Counter[str](), []
+    for leaf in leaves:
+        seen[leaf.path] += 1
+        is_first = seen[leaf.path] == 1
+        found.append(leaf if is_first else leaf._replace(path=f"{leaf.path}__{seen[leaf.path]}"))
+    return found
 
 
 def _disjoint(leaves: list[_Leaf], name: str) -> tuple[list[_Leaf], tuple[Overlay, ...]]:

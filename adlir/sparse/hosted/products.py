@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from adlir import cache
+from adlir.dialects.hosted import RETURN
 from adlir.dialects.signature import is_real
+from adlir.errors import AdlirError
 from adlir.hosted.function import Function, Settings
 from adlir.job import Derivative
 from adlir.runtime import dtypes
@@ -27,6 +29,9 @@ class Products:
         self._f, self._derivative, self._args = f, derivative, args
         self._request = request = f._request(args, derivative)
         wrt, of = derivative.wrt, derivative.of
+        if RETURN in of and f._signature.element:
+            cause = "a vector that is returned cannot be the rows of a matrix"
+            raise AdlirError(cause, f._entry.place, "have the function fill a vector that it takes")
         there = next((a for a in request.call.arrays.values() if a.device != CPU), None)
         runner = runner_for(there.library, there.device, f._entry.place) if there else f._cpu
         self.problem = Problem(f._entry, request.call, runner, wrt, of, request.job.same)

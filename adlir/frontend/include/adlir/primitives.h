@@ -85,7 +85,7 @@ __device__ void __adlir_fence_system();
 __device__ void __adlir_partial_barrier();
 
 // Their strings must be literals. A kernel that reaches `refuse` cannot be loaded.
-__device__ void __adlir_trap(const char* cause);
+__host__ __device__ void __adlir_trap(const char* cause);
 __device__ void __adlir_assertion();
 __device__ void __adlir_refuse(const char* cause, const char* hint);
 
