@@ -92,6 +92,7 @@ def _compile(source: Source, entry: str | None) -> Compiled:
 def _side(source: Source, entry: str | None, for_host: bool) -> Compiled:
     attributes = "used" if for_host else "device, used"
     tail = f'\n\n#line 1 "{ENTRY}"\n__attribute__(({attributes})) auto* {ENTRY} = &{entry};\n'
+    tail += f"static_assert(__adlir::instantiates<decltype({ENTRY})> >= 0);\n" * for_host
     tail, action = ("", CHECK) if entry is None else (tail, EMIT)
     key = ["pruned", source.name, source.text, source.directory, source.options, for_host]
     with driver(source, for_host) as clang:

@@ -268,8 +268,9 @@ CASES = dict(part.split("\n", 1) for part in _CASES.split("\n# ")[1:])
 
 
 def definition(body, name="f"):
-    head = f"double {name}(Vector& x, Vector& y, const Ints& k, double a)"
-    return f"{head} {{\nint n = x.size();\n{body}\nreturn 0;\n}}\n"
+    head = f"double {name}(Vector& d_x, Vector& d_y, const Ints& d_k, double a)"
+    names = "Vector &x = d_x, &y = d_y; const Ints& k = d_k; int n = x.size();"
+    return f"{head} {{ {names}\n{body}\nreturn 0;\n}}\n"
 
 
 def arguments():
@@ -300,7 +301,7 @@ def real_results(folder, options=("-arch=native",)):
     }}"""
     source, library = Path(folder, "cases.cu"), Path(folder, "cases.so")
     source.write_text(text)
-    command = ["nvcc", "--extended-lambda", "-shared", "-Xcompiler", "-fPIC", *options]
+    command = ["nvcc", "--extended-lambda", "-w", "-shared", "-Xcompiler", "-fPIC", *options]
     subprocess.run([*command, source, "-o", library], check=True)
     run, results = ctypes.CDLL(str(library)).run, {}
     run.restype = ctypes.c_double

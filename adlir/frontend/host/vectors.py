@@ -33,6 +33,8 @@ class Vector:
         self._draft, self._name = draft, name
         self._is_on_device = side_of(debug, node) == "device"
         self._end_type = "i64" if self._is_on_device else "ptr"
+        if "templateParams" not in node:
+            raise Unsupported(f"the type of '{name}' is only declared", "include its header")
         element = debug.resolve(debug.node(debug.members(node["templateParams"])[0])["type"])
         self._data, *pools = Slots(debug).of_pointer(name, element)
         self._size = debug.size(element)

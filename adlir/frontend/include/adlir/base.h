@@ -58,4 +58,11 @@ template <class T> using exactly = when<sizeof(T) != 0, T>;
 template <class R, class A, class B = int, class C = int>
 using if_numbers = when<__is_arithmetic(A) && __is_arithmetic(B) && __is_arithmetic(C), R>;
 
+// A parameter that is never used leaves its template undefined, and so without debug information.
+template <class T, class = void> constexpr int is_complete = 0;
+template <class T> constexpr int is_complete<T, decltype(void(sizeof(T)))> = 1;
+template <class F> constexpr int instantiates = 0;
+template <class R, class... A, bool IsQuiet>
+constexpr int instantiates<R (*)(A...) noexcept(IsQuiet)> = (0 + ... + is_complete<A>);
+
 }  // namespace __adlir
