@@ -17,11 +17,12 @@ from xdsl.passes import ModulePass
 
 from adlir.backends import native, ptx
 from adlir.dialects import host, mem
-from adlir.dialects.hosted import HOST, RETURN, is_region
+from adlir.dialects.hosted import HOST, RETURN, Launched, is_region
 from adlir.dialects.simt import PARTIAL
 from adlir.errors import AdlirError, Place
 from adlir.frontend.clang import split_sides
 from adlir.frontend.host.function import import_host
+from adlir.frontend.host.launches import import_launched
 from adlir.frontend.llvm.kernel import import_kernel
 from adlir.frontend.mlir import parse_mlir, print_mlir
 from adlir.frontend.source import Source
@@ -82,13 +83,15 @@ def to_text(module: ModuleOp) -> str:
 
 
 def import_entry(
-    source: Source, entry: str, llvm: str, in_memory: bool = False, call: Place | None = None
+    source: Source, entry: str, llvm: str, in_memory: bool = False, launched: Launched | None = None
 ) -> ModuleOp:
     """A module with just this kernel. `llvm` is clang's output, if the source is CUDA."""
+    if launched:
+        return import_launched(llvm, launched, source)
     if split_sides(llvm)[1]:
         return import_host(llvm, entry, source)
     if not source.is_mlir:
-        return import_kernel(llvm, entry, source, in_memory, call)
+        return import_kernel(llvm, entry, source, in_memory)
     kernels = {text(kernel, "sym_name"): kernel for kernel in ir.kernels(read_mlir(source))}
     if entry not in kernels:
         hint = f"its kernels are: {', '.join(kernels)}" if kernels else ""

@@ -64,7 +64,8 @@ def _kernel_steps(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> 
         "find-footprints" if job.is_survey else "check-bounds": {},
     }
     if job.derivative is None:
-        return steps | {"fix-rounding": {}}
+        tuning = ("coarsen", "hoist-loads", "lower-tape") if job.is_ours else ()
+        return steps | {name: {} for name in ("fix-rounding", *tuning)}
     steps |= _differentiation(job.derivative)
     return {name: options for name, options in steps.items() if name not in job.derivative.disabled}
 

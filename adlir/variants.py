@@ -110,20 +110,19 @@ class Entry:
         variables: Variables,
         compiled: Mapping[str, Any] | None = None,
         in_memory: bool = False,
-        call: Place | None = None,
+        launched: Launched | None = None,
     ) -> None:
-        """`compiled` is clang's output and the digests of the headers, if they are at hand.
-
-        A library's kernel has the `call` that launches it.
-        """
-        self.call = call
+        """`compiled` is clang's output and the digests of the headers, if they are at hand."""
+        self._launched = launched
+        self.call = Place(*launched.call) if launched and launched.call else None
+        """If it is a library's kernel: that of the user's which launches it."""
         self.source = source
         self.name = name
         self._variables = variables
         self._in_memory = in_memory
         self._module: Any = None
         self._variants: dict[Job, list[Program]] = {}
-        key = _key(source, name, in_memory, call, compiled and cache.digest(compiled["llvm"]))
+        key = _key(source, name, in_memory, launched, compiled and cache.digest(compiled["llvm"]))
         record = _fresh(cache.get(key))
         self._record = record or dict(compiled or _run_clang(source, name))
         if not record:
@@ -147,7 +146,7 @@ class Entry:
 
     def _imported(self, compiler: ModuleType) -> Any:
         if self._module is None:
-            given = (self._record["llvm"], self._in_memory, self.call)
+            given = (self._record["llvm"], self._in_memory, self._launched)
             self._module = compiler.import_entry(self.source, self.name, *given)
         return self._module
 
@@ -162,8 +161,7 @@ class Entry:
         """One of a host function's kernels, with a pointer for each variable."""
         llvm = launched_side(self._record["llvm"], kernel.symbol)
         compiled = {"llvm": llvm, "headers": self._record["headers"]}
-        call = Place(*kernel.call) if kernel.call else None
-        return Entry(self.source, kernel.name, self._variables, compiled, True, call)
+        return Entry(self.source, kernel.name, self._variables, compiled, True, kernel)
 
     @contextmanager
     def compiling(self) -> Iterator[tuple[ModuleType, Any]]:

@@ -181,7 +181,9 @@ def main() -> None:
             p = Problem(library, module, name, program)
             p.check()
             calls = (p.thrust(), p.adlir(), p.by_hand(), p.pytorch(), p.vjp())
-            real, ours, hand, eager, back = (milliseconds(c, p.reset, options.repeats) for c in calls)
+            real, ours, hand, eager, back = (
+                milliseconds(c, p.reset, options.repeats) for c in calls
+            )
             cells = (real, ours, ours / real, hand, eager, back, back / hand)
             print(f"| {name} | 2^{power} |", *(f"{cell:.2f} |" for cell in cells), flush=True)
 

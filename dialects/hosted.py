@@ -82,13 +82,17 @@ class Launched(NamedTuple):
     symbol: str
     call: tuple[Any, ...] = ()
     """If it is a library's: the place of the first call that launches it."""
+    spliced: tuple[tuple[str, ...], ...] = ()
+    """Kernels that compute what it would load: each one's symbol, and then the slots it serves."""
 
     def to_data(self) -> list[Any]:
-        return [self.name, self.symbol, *([list(self.call)] if self.call else [])]
+        more = [list(self.call), list(map(list, self.spliced))] if self.call else []
+        return [self.name, self.symbol, *more]
 
     @staticmethod
     def from_data(data: Sequence[Any]) -> Launched:
-        return Launched(data[0], data[1], *map(tuple, data[2:]))
+        call, spliced = data[2:] or ((), ())
+        return Launched(data[0], data[1], tuple(call), tuple(map(tuple, spliced)))
 
 
 @dataclass(frozen=True)

@@ -17,12 +17,12 @@ PRIMAL, TANGENTS, ADJOINTS, SECONDS, TAGS, KINDS = range(6)
 FIELDS = (
     *("primal", "tangents", "adjoints", "seconds", "tags", "kinds", "top", "capacity"),
     *("base", "cursor", "end", "locals", "words", "serve", "is_served"),
-    *("fault", "site", "address", "moved"),
+    *("fault", "site", "address", "moved", "script", "registers", "is_committed"),
 )
 CLASSES = 160
 """The heads of so many lists of free blocks follow the fields."""
 FEWEST_WORDS = 4
-POLL, NEXT_SLAB, PREVIOUS_SLAB = -1, -2, -3
+POLL, NEXT_SLAB, PREVIOUS_SLAB, START, FINISH = -1, -2, -3, -4, -5
 CALLERS = 4
 """The space of a block that holds an array of the caller's. It follows `rt.SPACES`."""
 
@@ -42,6 +42,41 @@ class Fault(IntEnum):
     BAD_RELEASE = 6
     TORN = 7
     PUNNED = 8
+    DIVERGED = 9
+    """From its script."""
+    DRIVER_ERROR = 10
+
+
+class Opcode(IntEnum):
+    """The instructions of a script, which serves requests in Python's place. Operands are
+    registers. A test that fails ends the call as `DIVERGED`."""
+
+    REQUEST = 0
+    """Tests the site. The instructions up to the next such serve it."""
+    SAME = 1
+    """Tests that a word, by its number, has a value."""
+    TAKE = 2
+    """Copies a word to a register."""
+    GIVE = 3
+    """Sets a word."""
+    WIDEN = 4
+    """Sets a word to the double for the real at an address, of a kind."""
+    MATCH = 5
+    """Tests that two addresses hold the same bytes, for a length."""
+    ANY = 6
+    """Tests that it is as given whether an address and a length hold a bit that is set."""
+    APART = 7
+    """Tests that two addresses, each followed by its length, do not overlap."""
+    MOVE = 8
+    SET = 9
+    ADD = 10
+    """These three are `memmove`, `memset` and `adlir_host_add`."""
+    DRIVER = 11
+    """Calls a function of CUDA's driver."""
+    PYTHON = 12
+    """Has Python run the step with this number."""
+    COMMIT = 13
+    """Notes that the caller's arrays may change from here on."""
 
 
 def tags_of(scalar: str) -> bytes:

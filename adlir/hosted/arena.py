@@ -6,8 +6,8 @@ import ctypes
 import mmap
 import os
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
@@ -50,6 +50,13 @@ def _routines() -> tuple[Callable[..., int], Callable[..., int], native.Library]
     return take(library.address("adlir_host_take")), add(library.address("adlir_host_add")), library
 
 
+@cache
+def replayer() -> Callable[[int, Any], int]:
+    """Takes an arena's address and a `Replay` of host_runtime/script.c, and gives the fault."""
+    kind = ctypes.CFUNCTYPE(ctypes.c_int, _POINTER, _POINTER)
+    return kind(_routines()[2].address("adlir_host_replay"))
+
+
 def _reserve(nbytes: int) -> np.ndarray:
     """Address space. A page takes memory once it is touched."""
     memory = mmap.mmap(-1, nbytes, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE)
@@ -67,7 +74,7 @@ class Arena:
         self.address = ctypes.addressof(self.record)
         self.inline_tape = np.empty(INLINE_TAPE, np.uint8)
         self.planes: dict[int, np.ndarray] = {}
-        self._empty = bytes(self.record)
+        self._bytes, self._empty = memoryview(self.record).cast("B"), bytes(self.record)
 
     def reserve(self) -> None:
         if self.planes:
@@ -84,6 +91,9 @@ class Arena:
             self.record[plane] = memory.ctypes.data
         self.record[FIELD["top"]], self.record[FIELD["capacity"]] = FIRST_BLOCK, nbytes - _MARGIN
         self._empty = bytes(self.record)
+
+    def number_planes(self) -> list[int]:
+        return [plane for plane in _PLANES[self.mode] if plane < TAGS]
 
     def take(self, nbytes: int) -> int:
         """A block that host code cannot free."""
@@ -107,21 +117,20 @@ class Arena:
         if (top := self.record[FIELD["top"]]) > _KEPT_BYTES:
             return False
         for memory in self.planes.values():
-            memory[FIRST_BLOCK : top + 16] = 0
-        ctypes.memmove(self.address, self._empty, len(self._empty))
+            memory[FIRST_BLOCK : top + 16].fill(0)
+        self._bytes[:] = self._empty
         return True
 
 
-@contextmanager
-def arena_for(mode: str) -> Iterator[Arena]:
+def take(mode: str) -> Arena:
     try:
-        arena = _idle[mode].pop()
+        return _idle[mode].pop()
     except IndexError:
-        arena = Arena(mode)
-    try:
-        yield arena
-    finally:
-        if len(_idle[mode]) < _KEPT_ARENAS and arena.wipe():
-            _idle[mode].append(arena)
-        else:
-            arena.planes = {}  # now, since a traceback may hold on to the arena
+        return Arena(mode)
+
+
+def give_back(arena: Arena) -> None:
+    if len(idle := _idle[arena.mode]) < _KEPT_ARENAS and arena.wipe():
+        idle.append(arena)
+    else:
+        arena.planes = {}  # now, since a traceback may hold on to the arena

@@ -13,11 +13,9 @@ from adlir.hosted.execution import Execution, Handler
 from adlir.hosted.managed import Managed
 from adlir.hosted.transfers import Transfers
 from adlir.launches.launcher import Launcher
-from adlir.machine.machine import FIRST_ADDRESS, Machine
+from adlir.machine.machine import FIRST_ADDRESS
 from adlir.runtime.runner import KernelFault
 from adlir.runtime.variables import Cell
-
-_ZERO = (0.0, 0.0)
 
 
 class Callouts:
@@ -26,15 +24,14 @@ class Callouts:
     def __init__(
         self,
         execution: Execution,
-        machine: Machine,
+        transfers: Transfers,
         launchers: Sequence[Launcher],
         variables: Sequence[Cell],
         address_of: Callable[[Cell], int],
     ) -> None:
-        self.machine, self.launchers = machine, launchers
+        self.transfers, self.machine, self.launchers = transfers, transfers.machine, launchers
         self.variables, self.address_of = variables, address_of
         self.words, self.subjects = execution.words, execution.code.subjects
-        self.transfers = Transfers(execution.arena, machine)
         self.managed = Managed(self.transfers)
         self.returned: returned.Returned | None = None
         self._active: dict[int, Sequence[int]] = {}
@@ -155,8 +152,8 @@ class Callouts:
             found = self.managed.reverse(ticket := self.words[0])
             if count:
                 slots = self._active.pop(ticket)
-                pack(
-                    self.words, 0, *[found.get(k, _ZERO)[order] for order in orders for k in slots]
-                )
+                sums = [found[k][order] if k in found else 0.0 for order in orders for k in slots]
+                pack(self.words, 0, *sums)
+                self.transfers.note_adjoints(sums)
 
         return reverse

@@ -8,9 +8,11 @@ from typing import Any
 
 from adlir import report
 from adlir.dialects.hosted import RETURN
-from adlir.hosted.function import Function, Outcome, Settings
+from adlir.hosted.function import Function, Settings
+from adlir.hosted.session import Outcome
+from adlir.hosted.warm import WarmCalls
 from adlir.job import Derivative
-from adlir.tape.budget import Stats
+from adlir.tape.budget import Budget, Stats
 from adlir.variants import quoting
 
 Arrays = Mapping[str, Any]
@@ -22,6 +24,8 @@ class HostDerivative:
     def __init__(self, f: Function, derivative: Derivative, settings: Settings) -> None:
         self._function, self._derivative, self._settings = f, derivative, settings
         self._latest = threading.local()
+        is_usual = settings in (Settings(), Settings(Budget()))
+        self._warm = WarmCalls() if is_usual else None
 
     @property
     def wrt(self) -> tuple[str, ...]:
@@ -49,7 +53,8 @@ class HostDerivative:
 
     def _run(self, args: tuple[Any, ...], seeds: Any, tangents: Any) -> Outcome:
         self._latest.stats = None
-        outcome = self._function._run(args, self._derivative, seeds, tangents, self._settings)
+        f, settings = self._function, self._settings
+        outcome = f._run(args, self._derivative, seeds, tangents, settings, self._warm)
         self._latest.stats = outcome.stats
         return outcome
 

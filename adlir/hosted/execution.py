@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import base64
 import ctypes
-from collections.abc import Callable, Generator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
@@ -48,7 +49,8 @@ class Code:
         (details,) = program.data["kernels"].values()
         self.details: dict[str, Any] = details
         self.library = native.Library(*runtime_objects(), base64.b64decode(program.data["code"]))
-        self.function = _FUNCTION(self.library.address(details["symbol"]))
+        self.address = self.library.address(details["symbol"])
+        self.function = _FUNCTION(self.address)
         self.places = [Place(*site[:3]) for site in details["sites"]]
         self.subjects: list[str] = [site[3] for site in details["sites"]]
         self.uses_device = any(
@@ -62,6 +64,67 @@ class Code:
             program.loaded.setdefault(CPU, Code(program))
         code: Code = program.loaded[CPU]
         return code
+
+    def explain(
+        self, fault: Fault, site: int, address: int, on_gpu: Sequence[str] = ()
+    ) -> BaseException:
+        if fault == Fault.RAISED:  # a second Ctrl-C cut short the handling of the first
+            return KeyboardInterrupt()
+        place, subject, hint = self.places[site], self.subjects[site], ""
+        if fault in _REFUSALS:
+            return AdlirError(_REFUSALS[fault], place)
+        if fault == Fault.NO_MEMORY:
+            return AdlirError(f"out of host memory for an allocation of {address} bytes", place)
+        if fault == Fault.FAILED:
+            cause = subject
+        elif fault == Fault.BAD_RELEASE:
+            cause = f"this frees memory that {_RELEASES[subject]} did not give, or frees it twice"
+        elif fault == Fault.BAD_ADDRESS:
+            cause = _describe(address)
+        elif name := next((n for n in on_gpu if subject.endswith(n)), None):
+            cause, hint = f"host code accesses '{name}', which is on a GPU", "pass a NumPy array"
+        else:
+            cause = f"host code accesses '{split_plane(subject)[1]}' out of bounds"
+        return KernelFault(cause, place, hint)
+
+
+class Server:
+    """A C function that runs the handler of a site, and tells the call's `record` how that went.
+
+    After a problem it serves no more.
+    """
+
+    def __init__(self, handlers: Mapping[int, Handler]) -> None:
+        self._records: list[Any] = [None]
+        self.problems: list[BaseException] = []
+        self._loop = _serve(handlers, self._records, self.problems)
+        next(self._loop)
+        self._callback = _SERVER(self._loop.send)
+        self.address = ctypes.c_void_p.from_buffer(self._callback).value or 0
+
+    def attend(self, record: Any) -> None:
+        self._records[0] = record
+
+    def close(self) -> None:
+        self._loop.close()
+
+
+def _serve(
+    handlers: Mapping[int, Handler], records: list[Any], problems: list[BaseException]
+) -> Generator[None, int, None]:
+    """A generator, since it resumes inside its `try`: ctypes would swallow a Ctrl-C that arrives at
+    the start of a function."""
+    try:
+        while True:
+            handlers[(yield)]()
+            records[0][_SERVED] = 1
+    except GeneratorExit:
+        return
+    except BaseException as problem:
+        if records[0]:
+            records[0][_SERVED] = 0
+        problems.append(problem)
+    yield
 
 
 class Execution:
@@ -78,49 +141,41 @@ class Execution:
         self._inline = arena.inline_tape.ctypes.data
         self._inline_cursor = 0
         self._cleanup = ExitStack()
-        self._problems: list[BaseException] = []
+
+    @property
+    def has_slabs(self) -> bool:
+        """Whether its tape has outgrown the inline one."""
+        return self._stack is not None
 
     def run(self, arguments: Sequence[int]) -> None:
-        record, server = self.record, self._serve()
-        variables = np.empty(self.code.details["locals"], np.uint8)
+        record, code = self.record, self.code
+        variables = np.empty(code.details["locals"], np.uint8)
         record[FIELD["locals"]] = variables.ctypes.data if variables.size else 0
         record[FIELD["words"]] = ctypes.addressof(self.words)
         record[_BASE : _BASE + 3] = self._inline, self._inline, self._inline + INLINE_TAPE
         self.handlers |= {POLL: int, NEXT_SLAB: self._next_slab, PREVIOUS_SLAB: self._previous_slab}
-        callback = _SERVER(server.send)
-        record[FIELD["serve"]] = ctypes.c_void_p.from_buffer(callback).value
+        server = Server(handlers := defaultdict(lambda: _stray, self.handlers))
+        server.attend(record)
+        record[FIELD["serve"]] = server.address
         try:
             with self._cleanup:
-                next(server)
-                if not self._problems:
-                    words = (ctypes.c_uint64 * len(arguments))(*arguments)
-                    self.code.function(words, self.arena.address)
-                if self._problems:
-                    raise self._problems.pop()
+                if not server.problems:
+                    code.function(
+                        (ctypes.c_uint64 * len(arguments))(*arguments), self.arena.address
+                    )
+                if server.problems:
+                    raise server.problems.pop()
+        except AdlirError as refusal:
+            if (site := record[FIELD["site"]]) < len(code.places):
+                refusal.place = refusal.place or code.places[site]
+            raise
         finally:
             server.close()
             self.handlers.clear()
+            handlers.clear()
         if fault := record[FIELD["fault"]]:
-            raise self._explain(Fault(fault), record[FIELD["site"]], record[FIELD["address"]])
-
-    def _serve(self) -> Generator[None, int, None]:
-        """A generator, since it resumes inside its `try`: ctypes would swallow a Ctrl-C that
-        arrives at the start of a function."""
-        handlers, record, site = self.handlers, self.record, POLL
-        try:
-            while True:
-                if (handler := handlers.get(site := (yield))) is None:
-                    raise self._explain(Fault.BAD_ADDRESS, site, 2**64 - 1)
-                handler()
-                record[_SERVED] = 1
-        except GeneratorExit:
-            return
-        except BaseException as problem:
-            record[_SERVED] = 0
-            if isinstance(problem, AdlirError) and site >= 0:
-                problem.place = problem.place or self.code.places[site]
-            self._problems.append(problem)
-        yield
+            where = record[FIELD["site"]], record[FIELD["address"]]
+            raise code.explain(Fault(fault), *where, self.on_gpu)
 
     def _next_slab(self) -> None:
         if self._stack is None:
@@ -135,25 +190,10 @@ class Execution:
         inline = self._inline, self._inline_cursor, self._inline + INLINE_TAPE
         self.record[_BASE : _BASE + 3] = self._stack.previous() or inline
 
-    def _explain(self, fault: Fault, site: int, address: int) -> BaseException:
-        if fault == Fault.RAISED:  # a second Ctrl-C cut short the handling of the first
-            return KeyboardInterrupt()
-        place, subject, hint = self.code.places[site], self.code.subjects[site], ""
-        if fault in _REFUSALS:
-            return AdlirError(_REFUSALS[fault], place)
-        if fault == Fault.NO_MEMORY:
-            return AdlirError(f"out of host memory for an allocation of {address} bytes", place)
-        if fault == Fault.FAILED:
-            cause = subject
-        elif fault == Fault.BAD_RELEASE:
-            cause = f"this frees memory that {_RELEASES[subject]} did not give, or frees it twice"
-        elif fault == Fault.BAD_ADDRESS:
-            cause = _describe(address)
-        elif name := next((n for n in self.on_gpu if subject.endswith(n)), None):
-            cause, hint = f"host code accesses '{name}', which is on a GPU", "pass a NumPy array"
-        else:
-            cause = f"host code accesses '{split_plane(subject)[1]}' out of bounds"
-        return KernelFault(cause, place, hint)
+
+def _stray() -> None:
+    """Serves a request that only an address which is not the host's has led to."""
+    raise KernelFault(_describe(2**64 - 1))
 
 
 def _describe(address: int) -> str:

@@ -8,21 +8,26 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from adlir.errors import AdlirError
-from adlir.hosted.arena import arena_for
+from adlir.hosted import arena as arenas
 from adlir.hosted.execution import Code, Execution
+from adlir.hosted.recording import Recording
+from adlir.hosted.rehearsal import Rehearsal
 from adlir.hosted.request import Arguments, Request
-from adlir.hosted.session import Session
+from adlir.hosted.session import Outcome, Session
 from adlir.hosted.signature import HostSignature
+from adlir.hosted.transfers import Transfers
+from adlir.hosted.warm import WarmCalls
 from adlir.job import Derivative
 from adlir.launches.launcher import PLAIN, Launcher
 from adlir.machine.machine import Kernels, Machine
+from adlir.machine.transfers import transfers_for
 from adlir.runtime.arrays import CPU, CUPY, NUMPY, cupy, place_name
 from adlir.runtime.devices import runner_for
 from adlir.runtime.program import Plan, Program
 from adlir.runtime.routine import on_device
 from adlir.runtime.runner import KernelFault, Runner
 from adlir.runtime.variables import Variables
-from adlir.tape.budget import Budget, Stats
+from adlir.tape.budget import Budget
 from adlir.tape.progress import Progress, Report
 from adlir.tape.stack import Stack
 from adlir.tape.store import Store
@@ -40,10 +45,7 @@ class Settings(NamedTuple):
     """Whether they then run in the checking mode."""
 
 
-class Outcome(NamedTuple):
-    value: Any
-    results: dict[str, Any]
-    stats: Stats
+_USUAL = Settings()
 
 
 def _kernel_share(budget: int, runner: Runner) -> int | None:
@@ -62,6 +64,7 @@ class Function:
         self._cells = [variables.cell(variable.to_data()) for variable in self._hosted.variables]
         self._setters = variables.setters
         self._cpu = runner_for(NUMPY, CPU, entry.place)
+        self._warm = WarmCalls()
         self._launchers: dict[Hashable, Kernels] = {}
         if table := next((slot for slot in entry.signature.slots if slot.members), None):
             cause = f"'{table.name}' points to pointers, which a host function cannot take"
@@ -72,9 +75,10 @@ class Function:
         return f"<adlir host function {entry.name}({names}) at {entry.place}>"
 
     def __call__(self, *args: Any) -> Any:
-        """Gives what it returns, and an array for a vector. Device work goes on the current stream."""
-        value = self._run(args, None, None, None, Settings()).value
-        self._setters |= dict.fromkeys(self._hosted.sets, self._entry.name)
+        """Gives what it returns; a vector as an array. Device work goes on the current stream."""
+        value = self._run(args, None, None, None, _USUAL, self._warm).value
+        for name in self._hosted.sets:
+            self._setters[name] = self._entry.name
         return value
 
     def _request(self, args: Arguments, derivative: Derivative | None) -> Request:
@@ -87,7 +91,16 @@ class Function:
         seeds: Any,
         tangents: Any,
         settings: Settings,
+        warm: WarmCalls | None = None,
     ) -> Outcome:
+        """The calls that are `warm` must all be for this derivative, with the usual settings."""
+        given: Any = (args, seeds, tangents)
+        try:
+            if type(ticket := warm and warm.run(given)) is Outcome:
+                return ticket
+        except AdlirError as refusal:
+            self._entry.quote(refusal)
+            raise
         with quoting(self._entry.source):
             request = self._request(args, derivative)
             if request.mode in ("vjp", "hvp"):
@@ -96,9 +109,12 @@ class Function:
                 request.take_tangents(tangents)
             self._require_fit(request)
             try:
-                return self._perform(request, *self._compiled(request), settings)
+                outcome = self._perform(request, *self._compiled(request), settings, ticket)
             except MemoryError:
                 raise AdlirError("out of memory", self._entry.place) from None
+        if warm and not ticket:
+            warm.learn(given, request)
+        return outcome
 
     def _require_fit(self, request: Request) -> None:
         error, arrays = self._signature.error, request.call.arrays
@@ -168,26 +184,41 @@ class Function:
         return self._launchers[key]
 
     def _perform(
-        self, request: Request, program: Program, plan: Plan, settings: Settings
+        self, request: Request, program: Program, plan: Plan, settings: Settings, ticket: Any
     ) -> Outcome:
         code = Code.of(program)
         device = self._runner(request, code, settings)
         runner = device or self._cpu
         with ExitStack() as held:
             enter = held.enter_context
-            arena = enter(arena_for(request.mode))
+            held.callback(arenas.give_back, arena := arenas.take(request.mode))
             enter(on_device(runner))
             store, progress = (
                 enter(Store(settings.memory, runner)),
                 enter(Progress(settings.progress)),
             )
             execution = Execution(code, arena, lambda frame: Stack(store, frame, bool(device)))
-            session = Session(request, execution, runner)
+            session, recording = Session(request, execution, runner), None
             if device:
                 if store.budget.device is not None:
                     device.memory = _kernel_share(store.budget.device, device)
                 kernels = self._launchers_for(device, request.derivative)
-                machine = enter(Machine(kernels, device, store, request.mode, progress))
-                session.connect(machine, kernels.launchers, self._cells)
-            session.run(program, plan)
-            return Outcome(session.value(), session.results(), store.stats)
+                transfers = transfers_for(device, store.stream)
+                recording = Recording(ticket, session, transfers) if ticket else None
+                transfers = recording.recorder if recording else transfers
+                machine = enter(Machine(kernels, transfers, store, request.mode, progress))
+                moves = (Rehearsal if recording else Transfers)(arena, machine)
+                session.connect(moves, kernels.launchers, self._cells)
+                if isinstance(moves, Rehearsal):
+                    moves.watch(execution, kernels.launchers)
+            session.settle(program, plan)
+            if recording:
+                recording.begin()
+            session.run()
+            if recording:
+                recording.end_requests()
+            session.finish()
+            outcome = Outcome(session.value(), session.results(), store.stats)
+            if recording:
+                recording.finish(outcome)
+            return outcome

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from adlir.errors import Place
 from adlir.hosted.transfers import Transfers
+from adlir.machine.sums import Found
 
 
 @dataclass(eq=False)
@@ -67,7 +68,7 @@ class Managed:
             self._launches[ticket] = uploads, downloads
         return ticket
 
-    def reverse(self, ticket: int) -> dict[int, tuple[float, float]]:
+    def reverse(self, ticket: int) -> Found:
         """Any launch, as `Machine.reverse` does."""
         uploads, downloads = self._launches.pop(ticket, ((), ()))
         for block, move in reversed(downloads):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from adlir.dialects.hosted import RETURN, is_region, split_plane
 from adlir.dialects.protocol import ADJOINTS, PRIMAL, SECONDS, TANGENTS
@@ -14,16 +14,24 @@ from adlir.hosted.execution import Execution
 from adlir.hosted.homes import Adopted, Home, InArena, Plain, zeros
 from adlir.hosted.request import Request
 from adlir.hosted.returned import Returned
+from adlir.hosted.transfers import Transfers
 from adlir.launches.launcher import Launcher
-from adlir.machine.machine import Machine
 from adlir.runtime import dtypes
 from adlir.runtime.arrays import CPU, Array
 from adlir.runtime.program import Plan, Program
 from adlir.runtime.routine import WORD, Fresh
 from adlir.runtime.runner import Runner
 from adlir.runtime.variables import Cell
+from adlir.tape.budget import Stats
 
-_RESULTS = {"vjp": ADJOINTS, "jvp": TANGENTS, "hvp": SECONDS}
+RESULTS = {"vjp": ADJOINTS, "jvp": TANGENTS, "hvp": SECONDS}
+"""The plane that has them, in each mode."""
+
+
+class Outcome(NamedTuple):
+    value: Any
+    results: dict[str, Any]
+    stats: Stats
 
 
 class Session:
@@ -36,13 +44,17 @@ class Session:
         self._offsets: dict[str, int] = {}
         self._variables: dict[Cell, int] = {}
         self._callouts: Callouts | None = None
-        self._likes = request.likes(request.outputs if request.mode == "jvp" else request.inputs)
+        self.likes = request.likes(request.outputs if request.mode == "jvp" else request.inputs)
+        self.arguments: list[tuple[str, int]] = []
+        """The function's own, each with the name of its input if it has one."""
         if request.hosted.regions:
             self.arena.reserve()
 
     def connect(
-        self, machine: Machine, launchers: Sequence[Launcher], variables: Sequence[Cell]
+        self, transfers: Transfers, launchers: Sequence[Launcher], variables: Sequence[Cell]
     ) -> None:
+        machine = transfers.machine
+
         def address_of(cell: Cell) -> int:
             if cell not in self._variables:
                 is_written = self.request.mode == "forward"
@@ -50,9 +62,10 @@ class Session:
                 self._variables[cell] = machine.adopt(array, cell.variable.name)
             return self._variables[cell]
 
-        self._callouts = Callouts(self.execution, machine, launchers, variables, address_of)
+        self._callouts = Callouts(self.execution, transfers, launchers, variables, address_of)
 
-    def run(self, program: Program, plan: Plan) -> None:
+    def settle(self, program: Program, plan: Plan) -> None:
+        """Gives each array its home."""
         request = self.request
         for group in request.groups:
             span = request.span(group)
@@ -66,12 +79,15 @@ class Session:
         (launch,), first = plan.launches, len(request.call.geometry)
         inputs = dict(enumerate(program.inputs[first:], first))
         self.execution.on_gpu = request.unreachable
-        self.execution.run(
-            [
-                (self._word(inputs[k]) if k in inputs else plan.registers[k]) % WORD
-                for k in launch.arguments
-            ]
-        )
+        self.arguments = [
+            (inputs[k], self._word(inputs[k])) if k in inputs else ("", plan.registers[k])
+            for k in launch.arguments
+        ]
+
+    def run(self) -> None:
+        self.execution.run([word % WORD for _, word in self.arguments])
+
+    def finish(self) -> None:
         if isinstance(home := self.homes.get(RETURN), Returned):
             home.open(0)
         if self._callouts:
@@ -109,7 +125,7 @@ class Session:
             if callouts and is_either:
                 callouts.managed.add(home.start, array.nbytes)
         else:
-            like = next(filter(None, map(self._likes.get, group)), None)
+            like = next(filter(None, map(self.likes.get, group)), None)
             like = like or Fresh(array.library, array.shape, array.dtype)
             is_copied = is_written and not is_forward and group[0] != RETURN
             home = Plain(like, array.nbytes, array, is_copied)
@@ -144,20 +160,19 @@ class Session:
                     raise request.signature.error(
                         f"'{name}' is read-only, and the function writes it"
                     )
-        for name, like in self._likes.items():
+        for name, like in self.likes.items():
             if like is None:
                 found[name] = None
             elif (home := self.homes[name]) in served and request.mode != "jvp":
-                found[name] = self._zeros(like, request.call.arrays[name])
+                found[name] = self._zeros(like, request.call.arrays[name], home)
             else:
-                found[name] = home.result(_RESULTS[request.mode], like, self._layout(name))
+                found[name] = home.result(RESULTS[request.mode], like, self._layout(name))
                 served.add(home)
         return found
 
-    def _zeros(self, like: Fresh, array: Array) -> Any:
-        if array.device == CPU:
+    def _zeros(self, like: Fresh, array: Array, home: Home) -> Any:
+        if not isinstance(home, Adopted):
             return like.library.export(zeros(like, array.nbytes)[0])
         owner, address = like.library.allocator(like.shape, like.dtype, array.device)()
-        for step in self.runner.fill([(0, array.nbytes)]):
-            step([address], self.runner.stream())
+        home.machine.zero_result(address, array.nbytes)
         return like.library.export(owner)

@@ -56,9 +56,9 @@ class HostSignature(Signature):
         self, what: str, slot: Slot, value: Any, first: Array | None, align: int = 0
     ) -> Array:
         """A vector of structs also takes a row for each."""
-        if slot.shape and slot.pointee and len(shape := getattr(value, "shape", ())) == 2:
+        if slot.shape and slot.pointee and getattr(value, "ndim", 1) == 2:
             rows = super().array(what, replace(slot, shape=(-1, -1)), value, None, align)
-            if shape[1] * rows.dtype.itemsize == slot.pointee.size:
+            if rows.shape[1] * rows.dtype.itemsize == slot.pointee.size:
                 return rows
         return super().array(what, slot, value, None, align)
 

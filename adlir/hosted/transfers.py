@@ -11,6 +11,7 @@ from adlir.errors import AdlirError, Place
 from adlir.hosted import tags
 from adlir.hosted.arena import Arena
 from adlir.machine.machine import Machine, Reals
+from adlir.machine.sums import Sum
 
 
 class Transfers:
@@ -52,21 +53,28 @@ class Transfers:
     def reverse_upload(self, address: int, nbytes: int, ticket: int) -> None:
         if found := self.machine.reverse_upload(ticket):
             kinds = tags.mark(np.zeros(nbytes, np.uint8), found[2])
-            first, second = (_only_reals(part, kinds) for part in found[:2])
+            first, second = (self._only_reals(part, kinds) for part in found[:2])
             assert first is not None
-            self.arena.add_adjoints(address, first, second, kinds)
+            self._add(address, first, second, kinds)
 
     def reverse_download(self, address: int, nbytes: int, ticket: int) -> None:
         parts = [self._part(plane, address, nbytes) for plane in (ADJOINTS, SECONDS)]
         present = [part for part in parts if part is not None]
         if (reals := self._brought.pop(ticket, None)) and any(map(self.machine.counts, present)):
             kinds = tags.mark(np.zeros(nbytes, np.uint8), reals)
-            first, second = (_only_reals(part, kinds) for part in parts)
+            first, second = (self._only_reals(part, kinds) for part in parts)
             assert first is not None
             self.machine.reverse_download(ticket, first, reals, second)
         for part in present:
             part[:] = 0
 
+    def note_adjoints(self, found: Sequence[Sum | float]) -> None:
+        """Those of a launch's reals, as host code gets them."""
 
-def _only_reals(data: np.ndarray | None, kinds: np.ndarray) -> np.ndarray | None:
-    return data if data is None or kinds.all() else data * (kinds != 0)
+    def _only_reals(self, data: np.ndarray | None, kinds: np.ndarray) -> np.ndarray | None:
+        return data if data is None or kinds.all() else data * (kinds != 0)
+
+    def _add(
+        self, address: int, first: np.ndarray, second: np.ndarray | None, kinds: np.ndarray
+    ) -> None:
+        self.arena.add_adjoints(address, first, second, kinds)

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from adlir.dialects.signature import INTO, SEED, TANGENT, Layout
 from adlir.errors import AdlirError
 from adlir.launches.patterns import Pattern, Slots
-from adlir.launches.runs import Binding, Output, Run, Scratch
+from adlir.launches.runs import Binding, Output, Queue, Run, Scratch
 from adlir.launches.windows import Span, Window, element
 from adlir.runtime.runner import picker
 
@@ -140,10 +140,9 @@ class _Zeroing:
         fill = pattern.target.runner.fill
         self._parts = [(k, a - start, fill([(0, b - a)])) for k, start, (a, b) in spans]
 
-    def __call__(self, twins: Words, stream: int) -> None:
+    def __call__(self, twins: Words, queue: Queue) -> None:
         for slot, offset, steps in self._parts:
-            for step in steps:
-                step([twins[slot] + offset], stream)
+            queue.run(steps, [twins[slot] + offset], (0,))
 
 
 class Placed:
@@ -179,11 +178,11 @@ class Tangent:
         self.windows, self.scratch = along.windows, along.run.scratch(at.example)
 
     def __call__(
-        self, words: Sequence[int], tangents: Words, stream: int, scratch: Scratch
+        self, words: Sequence[int], tangents: Words, queue: Queue, scratch: Scratch
     ) -> None:
         """`tangents` is like `words`, for `self.windows` and the varied reals."""
-        self._along.run([*words, *self._steps, *self._along.pick(tangents)], stream, scratch)
-        self._zero(tangents, stream)
+        self._along.run([*words, *self._steps, *self._along.pick(tangents)], queue, scratch)
+        self._zero(tangents, queue)
 
 
 class Adjoint:
@@ -213,7 +212,7 @@ class Adjoint:
         self.scratch = back.run.scratch(at.example) if back.run else 0
 
     def __call__(
-        self, words: Sequence[int], adjoints: Words, sums: int, stream: int, scratch: Scratch
+        self, words: Sequence[int], adjoints: Words, sums: int, queue: Queue, scratch: Scratch
     ) -> None:
         """Adds to the buffer at `sums`. Of the windows in `words`, only the needed ones count."""
         back = self._back
@@ -221,7 +220,7 @@ class Adjoint:
             given = [*words, *self._steps, *back.pick(adjoints)]
             for start in back.starts:
                 given.append(sums + start)
-            back.run(given, stream, scratch)
+            back.run(given, queue, scratch)
 
 
 class Second:
@@ -252,7 +251,7 @@ class Second:
         tangents: Words,
         adjoints: tuple[Words, Words],
         sums: tuple[int, int],
-        stream: int,
+        queue: Queue,
         scratch: Scratch,
     ) -> None:
         """`adjoints` and `sums` are each the adjoint's own, and then their tangents."""
@@ -262,11 +261,11 @@ class Second:
             return start if nbytes <= self.scratch else scratch(nbytes)
 
         # The adjoint is linear in its seeds, so their tangents go through it as they do.
-        self._first(words, adjoints[1], sums[1], stream, reuse)
+        self._first(words, adjoints[1], sums[1], queue, reuse)
         if (curvature := self._curvature).run:
             twins = zip(curvature.picks, (tangents, *adjoints), strict=True)
             given = [*words, *self._steps, *(word for pick, some in twins for word in pick(some))]
-            curvature.run([*given, *(sums[1] + at for at in curvature.starts)], stream, reuse)
-        self._first(words, adjoints[0], sums[0], stream, reuse)
+            curvature.run([*given, *(sums[1] + at for at in curvature.starts)], queue, reuse)
+        self._first(words, adjoints[0], sums[0], queue, reuse)
         for some in adjoints:
-            self._zero(some, stream)
+            self._zero(some, queue)

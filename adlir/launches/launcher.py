@@ -11,7 +11,7 @@ from adlir.launches.derivatives import Adjoint, Placed, Second, Tangent, Words
 from adlir.launches.linear import LinearShape, is_linear
 from adlir.launches.patterns import Extent, Pattern, Slots
 from adlir.launches.plans import Target, keep
-from adlir.launches.runs import Scratch
+from adlir.launches.runs import Queue, Scratch
 from adlir.launches.surveys import Aliasing, Surveyor, shifts_of
 from adlir.launches.windows import Pointer, Window
 from adlir.runtime.runner import Runner, picker
@@ -132,9 +132,9 @@ class Shape:
         self._at = at
         self._made: dict[Hashable, Any] = {}
 
-    def forward(self, words: Sequence[int], stream: int) -> None:
+    def forward(self, words: Sequence[int], queue: Queue) -> None:
         at = self._at
-        at.pattern.forward([*words, *at.steps] if at.steps else words, stream, None)
+        at.pattern.forward([*words, *at.steps] if at.steps else words, queue, None)
 
     def influenced(self, varied: Slots) -> Slots:
         """The windows to which it may write something that depends on these."""

@@ -11,7 +11,7 @@ from adlir.dialects.signature import Slot, is_real
 from adlir.job import Job
 from adlir.launches.patterns import Slots
 from adlir.launches.plans import Target, keep
-from adlir.launches.runs import Binding, Run
+from adlir.launches.runs import Binding, Queue, Run
 from adlir.launches.windows import Pointer, Window, element
 from adlir.runtime.runner import KernelFault
 
@@ -40,7 +40,9 @@ class LinearShape:
         self._sizes = {k: words[k + 1] * element(slots[k]).size for k in pointers}
         self._direction = next(k for k, slot in enumerate(slots) if slot.path == _TRANSPOSED)
         self._runs: dict[Hashable, Run] = {}
-        inputs, outputs, given, zeros = ([k for k in pointers if slots[k].path == r] for r in _ROLES)
+        inputs, outputs, given, zeros = (
+            [k for k in pointers if slots[k].path == r] for r in _ROLES
+        )
         self.windows = [
             self._window(k, pointer, k in outputs) for k, pointer in pointers.items() if pointer
         ]
@@ -69,14 +71,14 @@ class LinearShape:
         return self.given if varied & self.influencing(useful) else frozenset()
 
     def run(
-        self, words: Sequence[int], addresses: Mapping[int, int], stream: int, is_transposed: bool
+        self, words: Sequence[int], addresses: Mapping[int, int], queue: Queue, is_transposed: bool
     ) -> None:
         """A pointer that is not among the `addresses` is null."""
         given = [addresses.get(k, 0) if k in self._sizes else w for k, w in enumerate(words)]
         given[self._direction] = int(is_transposed)
         if (run := self._runs.get(key := frozenset(addresses))) is None:
             run = keep(self._runs, key, self._run_with(key))
-        run(given, stream, None)
+        run(given, queue, None)
 
     def _run_with(self, present: Slots) -> Run:
         slots, target, geometry = self._slots, self._target, self._geometry

@@ -152,7 +152,8 @@ class Pattern:
 
     def job(self, derivative: Derivative | None) -> Job:
         job = self.aliasing.job(self.slots, self.target.runner.target, self.geometry)
-        return job._replace(derivative=derivative, aligned=self.is_aligned or not derivative)
+        is_aligned, is_ours = self.is_aligned or not derivative, bool(self.target.entry.call)
+        return job._replace(derivative=derivative, aligned=is_aligned, is_ours=is_ours)
 
     def run(self, derivative: Derivative | None, binding: Binding) -> Run:
         return Run(self.target, self.job(derivative), self.geometry, self.integers, binding)

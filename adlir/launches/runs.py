@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 from operator import or_
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from adlir.dialects.signature import Layout
 from adlir.job import Job
@@ -21,6 +21,13 @@ Scratch = Callable[[int], int]
 _ALIGNMENT = 256
 _NOWHERE = 256
 """For a pointer that is not null, and through which nothing is reached."""
+
+
+class Queue(Protocol):
+    """The device's work, in order."""
+
+    def run(self, steps: Sequence[Step], words: list[int], addresses: Collection[int]) -> None: ...
+    def read(self, address: int) -> int: ...
 
 
 class Output(NamedTuple):
@@ -74,14 +81,13 @@ class Run:
             steps.signed += [k for k in integers.values() if k in steps.passed]
             return steps, steps.registers
 
-        self._runner = target.runner
         self._plans = Plans(target, job, Inputs(geometry, binding.sizes, integers), prepare)
 
     def scratch(self, words: Sequence[int]) -> int:
         """Compiles it, if need be. Only the integers among the words count."""
         return self._plans(words)[0].scratch
 
-    def __call__(self, given: Sequence[int], stream: int, scratch: Scratch | None) -> None:
+    def __call__(self, given: Sequence[int], queue: Queue, scratch: Scratch | None) -> None:
         made, values = self._plans(given)
         words = [*given, *values, *made.tail]
         for position in made.signed:
@@ -91,18 +97,17 @@ class Run:
             start = scratch(made.scratch)
             for position, offset in made.temporaries:
                 words[position] = start + offset
-        for step in made.steps:
-            step(words, stream)
+        queue.run(made.steps, words, made.addresses)
         is_complete = True
         for register, position in made.reports:
-            if needed := self._runner.read(words[position], stream):
+            if needed := queue.read(words[position]):
                 made.program.grow(register, needed)
                 is_complete = False
-        for step in made.commit if is_complete else made.undo:
-            step(words, stream)
+        if last := made.commit if is_complete else made.undo:
+            queue.run(last, words, made.addresses)
         if not is_complete:
             self._plans.forget()
-            self(given, stream, scratch)
+            self(given, queue, scratch)
 
 
 class _Steps:
@@ -140,6 +145,11 @@ class _Steps:
             self.steps.append(self.runner.launch(program, launch, positions))
         self.passed = {self._at[register] for register in arguments}
         self.reports = [(register, self._at[register]) for register in plan.reports]
+        self.addresses = {
+            k for name, k in binding.positions.items() if binding.sizes.get(name) is not None
+        }
+        self.addresses |= {output.position for output in binding.outputs.values()}
+        self.addresses |= {position for position, _ in self.temporaries}
 
     def _constant(self, value: int) -> int:
         self.tail.append(value)

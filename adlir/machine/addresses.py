@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from adlir.errors import AdlirError, Place
-from adlir.launches.launcher import Launcher
+from adlir.launches.launcher import Launcher, Shape
 from adlir.launches.windows import Pointer, Span
 from adlir.machine.intervals import Intervals
 from adlir.machine.kinds import kind_of
@@ -146,7 +146,7 @@ class AddressSpace:
                 accesses.append(
                     Access(slot, base + start, base + end, *spans, is_overwritten, kind, base)
                 )
-        return Footprint(shape, words, accesses)
+        return Footprint(cast(Shape, shape), words, accesses)  # a linear one's launch knows better
 
     def _allocations_around(self, found: Allocation) -> Span:
         bottom = found.start - found.start % LINE - _MARGIN

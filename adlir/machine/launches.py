@@ -136,7 +136,7 @@ class Launch(Operation):
             else:
                 words[slot] = values.readable(start, end)
         if len(state) == 1:
-            footprint.shape.forward(words, pool.transfers.stream)
+            footprint.shape.forward(words, pool.transfers)
         else:
             self._run_with_tangents(words, state)
         if footprint.shape.unrepeatable and self.is_logged:
@@ -149,14 +149,14 @@ class Launch(Operation):
             if is_overwritten:
                 plane.clear(start, end)
         if not self.varied:
-            footprint.shape.forward(words, pool.transfers.stream)
+            footprint.shape.forward(words, pool.transfers)
             return
         run, tangents = footprint.shape.tangent(self.varied), dict(self.tangents or ())
         for access in footprint.accesses:
             if access.slot in run.windows:
                 find = plane.writable if access.written else plane.readable
                 tangents[access.slot] = find(access.start, access.end)
-        run(words, tangents, pool.transfers.stream, pool.scratch)
+        run(words, tangents, pool.transfers, pool.scratch)
 
     def seeded(self, adjoints: State) -> Slots:
         """The windows that have an adjoint where they are written."""
@@ -205,7 +205,7 @@ class Launch(Operation):
                 addresses[slot] = plane.readable(start, end)
             elif slot in run.windows:
                 addresses[slot] = plane.writable(start, end, slot not in zero)
-        run(words, addresses, self._sums(run, sums, ticket)[0], pool.transfers.stream, pool.scratch)
+        run(words, addresses, self._sums(run, sums, ticket)[0], pool.transfers, pool.scratch)
         for slot, (start, end) in run.cleared:
             base = next(access.base for access in accesses if access.slot == slot)
             plane.clear(base + start, base + end)
@@ -220,7 +220,7 @@ class Launch(Operation):
         windows = [access for access in self.footprint.accesses if access.slot in run.windows]
         first, second = ({a.slot: p.writable(a.start, a.end) for a in windows} for p in adjoints)
         totals = self._sums(run, sums, ticket)
-        run(words, tangents, (first, second), totals, pool.transfers.stream, pool.scratch)
+        run(words, tangents, (first, second), totals, pool.transfers, pool.scratch)
 
     def _sums(self, run: Adjoint | Second, sums: Sums, ticket: int) -> tuple[int, int]:
         if not run.scalars:

@@ -1,8 +1,9 @@
-"""The launch of a linear kernel in the log. It runs again on tangents, and transposed on adjoints."""
+"""The launch of a linear kernel in the log. It also runs on tangents, and back on adjoints."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Sequence
+from typing import cast
 
 from adlir.launches.launcher import Slots
 from adlir.launches.linear import LinearShape
@@ -21,13 +22,14 @@ class LinearLaunch(Launch):
 
     @property
     def shape(self) -> LinearShape:
-        assert isinstance(self.footprint.shape, LinearShape)
-        return self.footprint.shape
+        return cast(LinearShape, self.footprint.shape)
 
     def run(self, state: State) -> None:
         shape, values = self.shape, state[0]
         given, outputs = self._read(values, shape.given), set(shape.feeds.values())
-        self._apply(values.pool, given | self._read(values, shape.feeds) | self._new(values, outputs))
+        self._apply(
+            values.pool, given | self._read(values, shape.feeds) | self._new(values, outputs)
+        )
         for plane in state[1:]:
             inputs = self._read(plane, self.varied & shape.feeds.keys())
             for start, end, _ in self.writes:
@@ -48,7 +50,9 @@ class LinearLaunch(Launch):
         for plane, term in getattr(self, "terms", ()):
             for access in self.footprint.accesses:
                 if access.slot in self.shape.feeds:
-                    plane.add(access.start, access.end, access.kind, term.taken(access.start, access.end))
+                    plane.add(
+                        access.start, access.end, access.kind, term.taken(access.start, access.end)
+                    )
         self.terms = ()
 
     def _read(self, plane: Plane, slots: Collection[int]) -> dict[int, int]:
@@ -63,4 +67,4 @@ class LinearLaunch(Launch):
         for slot, nbytes in self.shape.zeros:
             addresses[slot] = pool.scratch(nbytes)
             pool.transfers.fill(addresses[slot], 0, nbytes)
-        self.shape.run(self.footprint.words, addresses, pool.transfers.stream, is_transposed)
+        self.shape.run(self.footprint.words, addresses, pool.transfers, is_transposed)

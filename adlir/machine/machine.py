@@ -29,9 +29,8 @@ from adlir.machine.planes import Piece, Plane
 from adlir.machine.pool import ALIGNMENT, LINE, Block, Pool
 from adlir.machine.reversal import Reversal
 from adlir.machine.sums import Found, Sums
-from adlir.machine.transfers import transfers_for
+from adlir.machine.transfers import Transfers
 from adlir.runtime.arrays import Array
-from adlir.runtime.runner import Runner
 from adlir.tape.progress import Progress
 from adlir.tape.store import Store
 
@@ -53,15 +52,15 @@ class Machine:
     def __init__(
         self,
         kernels: Kernels,
-        runner: Runner,
+        transfers: Transfers,
         store: Store,
         mode: Mode,
         progress: Progress,
     ) -> None:
         self._launchers = launchers = kernels.launchers
+        self._transfers, self.recorder, runner = transfers, transfers.recorder, transfers.runner
         self._runner, self._mode, self._is_structural = runner, mode, kernels.is_structural
         self._planes = 2 if mode in ("jvp", "hvp") else 1
-        self._transfers = transfers_for(runner, store.stream)
         self._pool = Pool(store, self._transfers, self._shortage)
         self._space, self._activity = AddressSpace(kernels), Activity()
         self._history = History(self._pool, self._planes, progress)
@@ -131,6 +130,10 @@ class Machine:
         """
         footprint, outputs = self._space.footprint(kernel, geometry, words, where), NONE
         launcher = self._launchers[kernel]
+        if self.recorder and not self.recorder.is_spoilt:
+            footprint, tangents = self.recorder.with_registers(footprint, words, tangents)
+            for start, _, _ in footprint.writes:
+                self._note_write(start)
         if self._mode != "forward":
             varied, outputs = self._activity.launch(launcher, footprint, varied, where)
         kind = LinearLaunch if launcher.is_linear else Launch
@@ -185,7 +188,7 @@ class Machine:
         self._activity.replace(*span, varied, where)
         given = (data, tangent if varied else None)[: self._planes]
         if data.nbytes <= _LOGGED_BYTES:
-            copies = [None if part is None else part.copy() for part in given]
+            copies = [None if part is None else self._transfers.kept(part) for part in given]
             return self._do(SmallUpload(where, span, copies, varied))
         pieces = [self._uploaded_at(target, part) for part in given]
         self._uploaded += data.nbytes + 2 * LINE
@@ -275,6 +278,21 @@ class Machine:
         """After `finish`, in "jvp": a new array with the tangent of its final contents."""
         return self._result(self._history.state[1], address)
 
+    def zero_result(self, target: int, nbytes: int) -> None:
+        """Fills a new array of the caller's."""
+        if self.recorder:
+            self.recorder.note_result(target, nbytes)
+        if nbytes:
+            self._transfers.fill(target, 0, nbytes)
+
+    def _note_write(self, address: int) -> None:
+        if (
+            self.recorder
+            and self._mode == "forward"
+            and self._space.find(address, 0, self._where).array
+        ):
+            self.recorder.commit()
+
     def _do(self, op: Operation) -> int:
         self._where = op.where
         if self._is_logged:
@@ -299,6 +317,7 @@ class Machine:
         return self._history.log[ticket]
 
     def _target(self, address: int, nbytes: int) -> int:
+        self._note_write(address)
         return self._history.state[0].writable(address, address + nbytes, is_kept=False)
 
     def _in_place(self, array: Array, start: int) -> list[Piece]:
@@ -326,7 +345,7 @@ class Machine:
     def _read(self, plane: Plane, start: int, data: np.ndarray) -> np.ndarray:
         pieces = plane.pieces.within(start, start + data.nbytes)
         if sum(last - first for first, last, _ in pieces) < data.nbytes:
-            data[:] = 0
+            self._transfers.clear(data)
         for first, last, (block, origin) in pieces:
             source = self._pool.address(block, is_pinned=False) + first - origin
             self._transfers.download(data[first - start : last - start], source)
@@ -339,6 +358,8 @@ class Machine:
             array, target = like.library.allocator(like.shape, like.dtype, like.device)()
         except MemoryError:
             raise AdlirError("out of memory for a result", self._runner.place) from None
+        if self.recorder:
+            self.recorder.note_result(target, end - start)
         plane.copy_to(target, start, end)
         return like.library.export(array)
 

@@ -110,7 +110,7 @@ class Plane:
         if not is_kept:
             self.pieces.remove(start, end)
         origin = start - start % LINE
-        block = self.pool.new(end - origin)
+        block = self.pool.new(end - origin, start - origin)
         if is_kept:
             self.copy_to(block.address + start - origin, start, end)
         self.pieces.set(start, end, view := (block, origin))

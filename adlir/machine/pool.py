@@ -82,13 +82,15 @@ class Pool:
     def has_spilled(self) -> bool:
         return bool(self._spilled)
 
-    def new(self, nbytes: int) -> Block:
-        """It is pinned, and at its `address` until it is no longer."""
+    def new(self, nbytes: int, unused: int = 0) -> Block:
+        """It is pinned, and so long at its `address`. Nothing touches its first `unused` bytes."""
         size = (nbytes + _GRAIN - 1) & -_GRAIN
         if self._ended:
             self._collect()
         if (address := self.store.take(size)) is None:
             address = self._with_room(size, self.store.take, size)
+        if self.transfers.recorder:
+            self.transfers.recorder.note_block(address, nbytes, unused)
         block = Block(nbytes, address)
         lease = block.lease = Lease(block, self._ended.append)
         lease.address, lease.nbytes, lease.spilled = address, size, None

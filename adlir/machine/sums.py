@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,7 +15,19 @@ _MOST_BYTES = 2**14
 _SHARE = 64
 """The buffer takes no more than one part in so many of the budget."""
 
-Found = dict[int, tuple[float, float]]
+
+class Sum(NamedTuple):
+    """A real in some bytes that have come from the device."""
+
+    data: np.ndarray
+    scalar: str
+
+    def __float__(self) -> float:
+        found = np.frombuffer(self.data, dtypes.dtype_of(self.scalar), 1)
+        return float((dtypes.from_bfloat16(found) if self.scalar == "bf16" else found)[0])
+
+
+Found = dict[int, Sequence[Sum]]
 """By slot, an adjoint and its tangent."""
 
 
@@ -56,17 +69,10 @@ class Sums:
         for ticket, kernel, offsets, start, nbytes in self._pending:
             slots = self._launchers[kernel].slots
             self._found[ticket] = {
-                k: (
-                    _number(data, start + offset, slots[k].scalar),
-                    _number(data, start + nbytes + offset, slots[k].scalar)
-                    if self._planes > 1
-                    else 0.0,
-                )
+                k: [
+                    Sum(data[start + plane * nbytes + offset :][:8], slots[k].scalar)
+                    for plane in range(self._planes)
+                ]
                 for k, offset in offsets.items()
             }
         self._block, self._top, self._pending = None, 0, []
-
-
-def _number(data: np.ndarray, offset: int, scalar: str) -> float:
-    found = np.frombuffer(data, dtypes.dtype_of(scalar), 1, offset)
-    return float((dtypes.from_bfloat16(found) if scalar == "bf16" else found)[0])

@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from adlir.dialects.signature import Field, Layout
 from adlir.machine.kinds import Reals
 from adlir.runtime.arrays import CPU, cupy
-from adlir.runtime.runner import Runner
+from adlir.runtime.runner import Runner, Step
+
+if TYPE_CHECKING:
+    from adlir.machine.recording import Recorder
 
 
 class Transfers:
@@ -18,6 +23,23 @@ class Transfers:
     def __init__(self, runner: Runner, stream: int) -> None:
         self.runner = runner
         self.stream = stream
+        self.recorder: Recorder | None = None
+        """Itself, if it is one."""
+
+    def run(self, steps: Sequence[Step], words: list[int], addresses: Collection[int]) -> None:
+        """`addresses` are the positions of those among the words."""
+        for step in steps:
+            step(words, self.stream)
+
+    def read(self, address: int) -> int:
+        return self.runner.read(address, self.stream)
+
+    def kept(self, data: np.ndarray) -> np.ndarray:
+        """A copy of host memory, to be uploaded later."""
+        return data.copy()
+
+    def clear(self, data: np.ndarray) -> None:
+        data[...] = 0
 
     def copy(self, target: int, source: int, nbytes: int) -> None:
         ctypes.memmove(target, source, nbytes)
@@ -38,8 +60,7 @@ class Transfers:
     def add(self, target: int, source: int, reals: Reals) -> None:
         layout = Layout(reals.stride, (Field(reals.scalar),))
         words = [target + reals.offset, source + reals.offset]
-        for step in self.runner.add(0, 1, reals.length * reals.stride, layout):
-            step(words, self.stream)
+        self.run(self.runner.add(0, 1, reals.length * reals.stride, layout), words, (0, 1))
 
 
 class _OnGpu(Transfers):

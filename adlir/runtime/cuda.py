@@ -14,7 +14,7 @@ from adlir.errors import AdlirError, Place
 from adlir.runtime import chores
 from adlir.runtime.arrays import Library, cupy
 from adlir.runtime.program import KernelLaunch, Program
-from adlir.runtime.runner import Runner, Step, picker
+from adlir.runtime.runner import At, Runner, Step, described, picker
 
 _INVALID_PTX = 218
 _DEFAULT_SHARED = 48 * 1024
@@ -26,6 +26,12 @@ _SMALL_FILL = 2**25
 @cache
 def _properties(device: int) -> dict[str, Any]:
     return dict(cupy().cuda.runtime.getDeviceProperties(device))
+
+
+@cache
+def driver_function(name: str) -> int:
+    """Its address, for compiled code to call."""
+    return ctypes.cast(ctypes.CDLL("libcuda.so.1")[name], ctypes.c_void_p).value or 0
 
 
 def _load(code: str) -> Any:
@@ -111,11 +117,19 @@ class CudaRunner(Runner):
 
     def _memset(self, position: int, nbytes: int) -> Step:
         memset = self.runtime.memsetAsync
-        return lambda words, stream: memset(words[position], 0, nbytes, stream)
+
+        def step(words: list[int], stream: int) -> None:
+            memset(words[position], 0, nbytes, stream)
+
+        return described(step, "cuMemsetD8Async", At(position), 0, nbytes, None)
 
     def copy(self, target: int, source: int, nbytes: int) -> Step:
         memcpy, kind = self.runtime.memcpyAsync, self.runtime.memcpyDeviceToDevice
-        return lambda words, stream: memcpy(words[target], words[source], nbytes, kind, stream)
+
+        def step(words: list[int], stream: int) -> None:
+            memcpy(words[target], words[source], nbytes, kind, stream)
+
+        return described(step, "cuMemcpyAsync", At(target), At(source), nbytes, None)
 
     def add(self, target: int, source: int, nbytes: int, layout: Layout) -> list[Step]:
         steps = []
@@ -177,7 +191,8 @@ class CudaRunner(Runner):
                 pack(values, 0, *pick(words))
                 launch(stream, address(pointers), 0)
 
-        return step
+        parameters = (*map(At, positions), *constants)
+        return described(step, "cuLaunchKernel", function.ptr, *geometry, None, parameters, 0)
 
 
 def _line(threads: int) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from copy import copy
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 from adlir.dialects.signature import Layout
 from adlir.errors import AdlirError, Place
@@ -19,6 +19,27 @@ Step = Callable[[list[int], int], None]
 A word is an address or the bits of a number, from 0 to 2**64 - 1; of a narrower number's, only the
 low bytes count. A step is made once, from the positions of its words, and serves many calls.
 """
+
+
+class At(int):
+    """The word at this position."""
+
+
+class DriverCall(NamedTuple):
+    """An argument is a number, None for the stream, or a tuple for an array of pointers to such."""
+
+    function: str
+    arguments: tuple[int | tuple[int, ...] | None, ...]
+
+
+def described(step: Step, function: str, *arguments: int | tuple[int, ...] | None) -> Step:
+    """Notes that the step is no more than this call of CUDA's driver."""
+    vars(step)["call"] = DriverCall(function, arguments)
+    return step
+
+
+def driver_call(step: Step) -> DriverCall | None:
+    return vars(step).get("call")
 
 
 def picker(positions: Sequence[int]) -> Callable[[Any], tuple[int, ...]]:

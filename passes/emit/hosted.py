@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from adlir.dialects import ad, mem, protocol, rt, simt
 from adlir.dialects.hosted import is_region, split_plane
 from adlir.dialects.protocol import ADJOINTS, LIVE, PRIMAL, Fault
+from adlir.passes.analysis.steering import steering
 from adlir.passes.emit.cpu import CpuEmitter
 from adlir.passes.emit.llvm import Emitter, Unit, padded
 from adlir.passes.emit.requests import Requests
@@ -74,8 +75,12 @@ class HostEmitter(CpuEmitter):
     def emit(self) -> dict[str, Any]:
         self.tags = self.member("ptr", "tags")
         self.kinds = self.member("ptr", "kinds")
-        details = super().emit()
+        details, found = super().emit(), steering(self.launch.body, self.memory)
+        inputs = (a for a in self.launch.body.args if a in found)
+        inputs = (a for a in inputs if is_float(a.type) or is_pointer(a.type))
+        copies = (site for site, op in self.requests.copies.items() if op.region in found)
         return details | {
+            "steering": {"inputs": list(map(self.launch.label, inputs)), "copies": list(copies)},
             "locals": self.locals,
             "frame": self.stack.largest,
             "words": self.requests.most_words,

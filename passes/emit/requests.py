@@ -20,6 +20,7 @@ class Requests:
         self.emitter = emitter
         self.served: list[list[Any]] = []
         """For each site that may ask Python: its number, its kind, and what is known of it."""
+        self.copies: dict[int, rt.CopyOp] = {}
         self.most_words = protocol.FEWEST_WORDS
 
     def emit(self, op: rt.Request) -> list[str]:
@@ -32,7 +33,7 @@ class Requests:
             e.attempt(op.name.removeprefix("rt."), site, space, *numbers)
         elif isinstance(op, rt.CopyOp):
             e.attempt("copy", site, *numbers)
-            known = [int(op.active is not None)]
+            known, self.copies[int(site.split()[1])] = [int(op.active is not None)], op
         elif isinstance(op, rt.FillOp):
             e.attempt("fill", site, numbers[0], numbers[2], numbers[1])
         elif isinstance(op, rt.ReverseCopyOp):

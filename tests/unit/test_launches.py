@@ -7,6 +7,7 @@ import pytest
 from support import assert_close, kernel, kernel_of, random, refusal
 
 from adlir.launches.launcher import Launcher
+from adlir.machine.transfers import transfers_for
 from adlir.runtime import program
 from adlir.runtime.arrays import as_array
 from adlir.runtime.devices import runner_for
@@ -93,7 +94,7 @@ class Trial:
     def forward(self, memory=None, reals=None):
         words = self.spread(memory := memory or self.memory, self.windows, reals)
         with on_device(self.runner):
-            self.shape.forward(words, self.runner.stream())
+            self.shape.forward(words, transfers_for(self.runner, self.runner.stream()))
         return self.gather(memory, words, [k for k, w in self.windows.items() if w.written])
 
     def noise(self, slots, seed):
@@ -127,7 +128,7 @@ class Trial:
             twins = self.spread(adjoints, run.windows - zero)
             sums = self.place(np.zeros(run.sums, np.uint8))
             before = {k: self.fetch(words[k]).copy() for k in self.windows}
-            run(words, twins, sums, self.runner.stream(), self.scratch)
+            run(words, twins, sums, transfers_for(self.runner, self.runner.stream()), self.scratch)
         assert all(np.array_equal(self.fetch(words[k]), before[k]) for k in self.windows)
         found = self.gather(adjoints, twins, run.windows)
         for k, span in run.cleared:
@@ -143,7 +144,7 @@ class Trial:
             run = self.shape.tangent(varied)
             words = self.spread(self.memory, self.windows)
             tangents = self.spread(twins, run.windows, reals)
-            run(words, tangents, self.runner.stream(), self.scratch)
+            run(words, tangents, transfers_for(self.runner, self.runner.stream()), self.scratch)
         after = self.gather(self.memory, words, self.windows)
         for name, tangent in self.gather(twins, tangents, run.windows).items():
             assert_close(tangent, wanted[name], 1e-6)
@@ -169,7 +170,14 @@ class Trial:
             tangents = self.spread(direction[0], needs & varied, direction[1])
             twins = [self.spread(some, run.windows) for some in (seeds, seed_tangents)]
             sums = [self.place(np.zeros(run.sums, np.uint8)) for _ in range(2)]
-            run(words, tangents, twins, sums, self.runner.stream(), self.scratch)
+            run(
+                words,
+                tangents,
+                twins,
+                sums,
+                transfers_for(self.runner, self.runner.stream()),
+                self.scratch,
+            )
         first, second = (
             self.gather(some, placed, run.windows) | self.read_sums(run, address)
             for some, placed, address in zip((seeds, seed_tangents), twins, sums, strict=True)

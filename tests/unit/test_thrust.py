@@ -4,32 +4,53 @@ import json
 
 import numpy as np
 import pytest
-from hosts import derive, forward, function, gradient
+from hosts import function
 from support import random
-from thrust_cases import CASES, LENGTH, PRELUDE, RECORD, arguments, definition, summary
+from thrust_cases import CASES, LENGTH, RECORD, arguments, source_of, summary
 
 import adlir
 
 STEP = 1e-6
-SEEDS = {"d_x": random(LENGTH, seed=1), "d_y": random(LENGTH, seed=2), "return": 1.5}
-DIRECTION = {"d_x": random(LENGTH, seed=3), "d_y": random(LENGTH, seed=4), "a": 0.7}
+SEEDS = {"x": random(LENGTH, seed=1), "y": random(LENGTH, seed=2), "return": 1.5}
+DIRECTION = {"x": random(LENGTH, seed=3), "y": random(LENGTH, seed=4), "a": 0.7}
+
+
+def run(device, f, args):
+    placed = device.put(args)
+    value = f(*placed.values())
+    return device.get(placed) | {"return": value}
+
+
+def warmed(device, derivative, args, **named):
+    """The first call's results, and those of a replay that was recorded on other numbers."""
+
+    def call(args):
+        placed = {key: device.put(values) for key, values in named.items()}
+        return device.get(derivative(*device.put(args).values(), **placed))
+
+    first = call(args)
+    call(args | {"y": args["y"] * 1.001, "a": args["a"] + 1e-3})
+    return first, call(args)
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_program(device, name):
-    f, args = function(device, PRELUDE + definition(CASES[name])), arguments()
-    after = forward(device, f, args)
+    f, args = function(device, source_of(CASES[name])), arguments()
+    after = run(device, f, args)
     found = summary(*(after[key] for key in SEEDS))
     np.testing.assert_allclose(found, json.loads(RECORD.read_text())[name], rtol=1e-11)
 
-    grads, changes = gradient(device, f, args, tuple(DIRECTION), SEEDS), dict.fromkeys(SEEDS, 0)
+    slopes = {}
     for key, part in DIRECTION.items():
-        up, down = (forward(device, f, args | {key: args[key] + s * part}) for s in (STEP, -STEP))
-        slopes = {k: (up[k] - down[k]) / (2 * STEP) for k in SEEDS}
-        changes = {k: changes[k] + slopes[k] for k in SEEDS}
-        wanted = sum(np.sum(SEEDS[k] * slopes[k]) for k in SEEDS)
-        assert np.sum(grads[key] * part) == pytest.approx(wanted, rel=1e-6, abs=1e-5), key
+        up, down = (run(device, f, args | {key: args[key] + s * part}) for s in (STEP, -STEP))
+        slopes[key] = {k: (up[k] - down[k]) / (2 * STEP) for k in SEEDS}
 
-    push = adlir.jvp(f, tuple(DIRECTION), tuple(SEEDS))
-    for key, tangent in derive(device, push, args, tangents=DIRECTION).items():
-        np.testing.assert_allclose(tangent, changes[key], rtol=1e-6, atol=1e-5, err_msg=key)
+    names = tuple(DIRECTION), tuple(SEEDS)
+    for grads in warmed(device, adlir.vjp(f, *names), args, seeds=SEEDS):
+        for key, part in DIRECTION.items():
+            wanted = sum(np.sum(SEEDS[k] * slopes[key][k]) for k in SEEDS)
+            assert np.sum(grads[key] * part) == pytest.approx(wanted, rel=1e-6, abs=1e-5), key
+    for tangents in warmed(device, adlir.jvp(f, *names), args, tangents=DIRECTION):
+        for key in SEEDS:
+            wanted = sum(slope[key] for slope in slopes.values())
+            np.testing.assert_allclose(tangents[key], wanted, rtol=1e-6, atol=1e-5, err_msg=key)

@@ -1,13 +1,6 @@
 // memmove and memset in the arena, and their reverses. Python serves those that reach the device.
 #include "call.h"
 
-double adlir_half_value(unsigned bits, int digits);
-unsigned adlir_half_nearest(double x, int digits);
-
-typedef unsigned short __attribute__((aligned(1), may_alias)) Half;
-typedef float __attribute__((aligned(1), may_alias)) Single;
-typedef double __attribute__((aligned(1), may_alias)) Double;
-
 static int is_reachable(Call* call, int site, u64 address, u64 bytes) {
     return is_device(address) || adlir_host_owns(call, site, address, bytes);
 }

@@ -15,6 +15,7 @@ from adlir.frontend.host.addresses import Addressing
 from adlir.frontend.host.copies import settle_copies
 from adlir.frontend.host.failures import Failures, with_checks
 from adlir.frontend.host.flattening import flatten_host, prepared
+from adlir.frontend.host.fusion import fuse_transforms
 from adlir.frontend.host.launches import Device
 from adlir.frontend.host.lowering import HostBuffers, HostLowering
 from adlir.frontend.host.parameters import WRAPPER, Wrapper
@@ -66,6 +67,7 @@ def import_host(llvm: str, entry: str, source: Source) -> ModuleOp:
         raise AdlirError(problem.args[0], place, *problem.args[1:]) from None
     sets, reads = globals_of(body, buffers.globals, buffers.initialisers)
     _type_memory(body, buffers)
+    fuse_transforms(body, lowering.kernels, device)
     hosted = replace(_place_memory(kernel, lowering), sets=sets, reads=reads)
     hosted = replace(hosted, returns=wrapper.returns)
     kernel.attributes[HOST] = to_attribute(hosted.to_data())

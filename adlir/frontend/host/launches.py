@@ -8,10 +8,13 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
+from xdsl.dialects.builtin import ModuleOp
+
 from adlir.dialects.hosted import Launched
 from adlir.dialects.signature import GEOMETRY, Slot, Variable
-from adlir.errors import AdlirError
+from adlir.errors import AdlirError, Place
 from adlir.frontend.clang import launched_side
+from adlir.frontend.host.splicing import slots_of, splice
 from adlir.frontend.llvm import inliner
 from adlir.frontend.llvm.calls import readable
 from adlir.frontend.llvm.debug_info import DebugInfo, debug_of
@@ -21,8 +24,7 @@ from adlir.frontend.llvm.syntax import ModuleText, Unsupported
 from adlir.frontend.llvm.variables import Declaration, is_settable
 from adlir.frontend.source import Source
 from adlir.passes.analysis.memory import Memory
-from adlir.passes.support.launch import SLOTS, kernels
-from adlir.passes.support.values import from_attribute
+from adlir.passes.support.launch import kernels
 
 LAUNCH = "@__adlir.launch"
 """Takes the number of a kernel in `Device.kernels`, the geometry, and a value for each slot."""
@@ -42,6 +44,24 @@ class Kernel(NamedTuple):
     """Which counts only if a launch is left once the host function is simplified."""
     is_ours: bool = False
     """Whether it comes from one of our headers, and so has no place of its own."""
+
+
+class _Unfused(Exception):
+    pass
+
+
+def import_launched(llvm: str, launched: Launched, source: Source) -> ModuleOp:
+    """With a pointer for each variable. `llvm` is the device's side."""
+
+    def imported(symbol: str) -> ModuleOp:
+        call = Place(*launched.call) if launched.call else None
+        return import_kernel(launched_side(llvm, symbol), launched.name, source, True, call)
+
+    module = imported(launched.symbol)
+    for symbol, *names in launched.spliced:
+        if not splice(kernels(module)[0], kernels(imported(symbol))[0], names):
+            raise _Unfused
+    return module
 
 
 class Device:
@@ -75,6 +95,18 @@ class Device:
         text += "".join(_launcher(k, kernel) for k, kernel in enumerate(self.kernels))
         return inliner.declare(text + _dispatcher(stubs), [LAUNCH, "@__adlir_take_geometry"])
 
+    def fused(self, reader: Kernel, producer: Kernel, names: tuple[str, ...]) -> Kernel | None:
+        """The reader, with the producer's elements in place of what the slots `names` point to."""
+        symbol = producer.launched.symbol.replace("produce_kernel", "element_kernel", 1)
+        launched = reader.launched._replace(spliced=(*reader.launched.spliced, (symbol, *names)))
+        if reader.variables or producer.variables:
+            return None
+        try:
+            (kernel,) = kernels(import_launched(self._llvm, launched, self._source))
+        except _Unfused:
+            return None
+        return reader._replace(launched=launched, slots=slots_of(kernel))
+
     def _kernel(self, name: str) -> Kernel:
         function = self._module.functions.get(f"@{name}")
         if not function:
@@ -92,7 +124,7 @@ class Device:
         except AdlirError as refusal:
             return Kernel(launched, [], set(), [], refusal)
         (kernel,) = kernels(module)
-        slots = [Slot.from_data(data) for data in from_attribute(kernel.attributes[SLOTS])]
+        slots = slots_of(kernel)
         memory, pairs = Memory(kernel.body.block), zip(slots, kernel.body.block.args, strict=True)
         written = {slot.name for slot, argument in pairs if argument in memory.written}
         if table := next((slot for slot in slots if slot.members), None):
@@ -100,7 +132,9 @@ class Device:
                 f"cannot launch '{launched.name}' from host code: '{table.name}' points to pointers"
             )
             if is_ours:
-                cause = "the elements of a Thrust range, and what a functor points to, hold no pointers"
+                cause = (
+                    "the elements of a Thrust range, and what a functor points to, hold no pointers"
+                )
             hint = "pass the pointers themselves, or a struct of them by value"
             return Kernel(launched, [], set(), [], Unsupported(cause, hint))
         variables = [data["symbol"] for data in variables_of(module)]

@@ -1,4 +1,4 @@
-"""A vector that a host function takes is the caller's array, and one that it returns becomes one."""
+"""A vector that a host function takes is the caller's array. One that it returns becomes one."""
 
 from __future__ import annotations
 
@@ -41,7 +41,9 @@ class Vector:
         is_packed = element.get("name") == "bool" and not self._is_on_device
         if pools or is_packed or debug.size(node) != 24:
             raise Unsupported(f"the vector '{name}' must hold numbers, or structs of them")
-        self.address = draft.emit(draft.before, f"alloca {{ ptr{f', {self._end_type}' * 2} }}, align 8")
+        self.address = draft.emit(
+            draft.before, f"alloca {{ ptr{f', {self._end_type}' * 2} }}, align 8"
+        )
 
     def take(self, is_copied: bool, is_const: bool) -> None:
         """A copy may be resized or freed. Any other's changes are marked, for `moved` to find."""
@@ -102,7 +104,7 @@ def _copy(target: str, source: str, nbytes: str) -> str:
 
 
 def moved(body: str) -> tuple[set[int], str]:
-    """The slots of the vectors that may not be as they were, and a flat `body` without the marks."""
+    """The slots of the vectors that may have changed, and a flat `body` without the marks."""
     found = set()
     for marked in re.findall(rf"call void {_MOVED}(\(.*\))", body):
         number, start, end, *finals = split_list(marked)

@@ -9,15 +9,15 @@ template <class T, class Load, class Op>
 __global__ void fold_kernel(long n, Load load, Op op, maybe<T> first, T* totals) {
   long chunk = chunk_of_warp();
   if (chunk * chunk_size >= n) return;
-  maybe<T> total = {first.value, first.is_present && chunk == 0};
+  T total = first.value;
   for (int k = 0; k < chunk_rows; ++k) {
     long row = chunk * chunk_size + 32 * k;
     if (row < n) {
       T last = __impl::from_lane(__impl::scan_row<T>(row, n, load, op), last_lane(row, n));
-      total = {__impl::joined(total, last, op), true};
+      total = __impl::joined<T>({total, k > 0 || (first.is_present && chunk == 0)}, last, op);
     }
   }
-  if (threadIdx.x == 0) totals[chunk] = total.value;
+  if (threadIdx.x == 0) totals[chunk] = total;
 }
 
 // Leaves a total for each chunk.

@@ -16,9 +16,8 @@ template <class F> __ADLIR_BOTH void map(serial, long n, F f) {
   for (long i = 0; i < n; ++i) f(i);
 }
 
-// An empty range is launched too. Fusion then finds no branch around the launch.
 template <class F> __ADLIR_HOST void map(parallel, long n, F f) {
-  __impl::map_kernel<<<n > 0 ? parts_of(n, block_size) : 1, block_size>>>(n, f);
+  if (n > 0) __impl::map_kernel<<<parts_of(n, block_size), block_size>>>(n, f);
 }
 
 // The elements of an iterator, as a function of their index.
@@ -49,10 +48,31 @@ template <class It> __ADLIR_BOTH auto writes(It it) {
 template <class F, class T> constexpr bool reads_array = __is_same(F, reader<const T*>);
 template <class F, class T> constexpr bool writes_array = __is_same(F, writer<T*>);
 
+// frontend/host/fusion.py knows these two. The second is never launched: it is what a reduction
+// runs in place of a load of what the first would have stored.
+template <class T, class Value> __global__ void produce_kernel(long n, Value value, T* out) {
+  long i = blockIdx.x * long(block_size) + threadIdx.x;
+  if (i < n) out[i] = value(i);
+}
+template <class T, class Value> __global__ void element_kernel(long i, Value value, T* out) {
+  *out = value(i);
+}
+
+template <class Policy, class Store, class Value>
+__ADLIR_BOTH void store_each(Policy p, long n, Store store, Value value) {
+  __impl::map(p, n, [=](long i) mutable { store(i, value(i)); });
+}
+// An empty range is launched too, so that fusion finds no branch around the launch.
+template <class T, class Value>
+__ADLIR_HOST void store_each(parallel, long n, writer<T*> store, Value value) {
+  (void)&element_kernel<T, Value>;
+  __impl::produce_kernel<<<n > 0 ? parts_of(n, block_size) : 1, block_size>>>(n, value, store.it);
+}
+
 // Sets out[i] to value(i), and gives the end of the output.
 template <class Policy, class Out, class Value>
 __ADLIR_BOTH Out produce(Policy p, long n, Out out, Value value) {
-  __impl::map(p, n, [value, out = __impl::writes(out)](long i) mutable { out(i, value(i)); });
+  __impl::store_each(p, n, __impl::writes(out), value);
   return out + n;
 }
 

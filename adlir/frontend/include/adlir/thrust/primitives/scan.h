@@ -9,25 +9,25 @@
 
 namespace thrust::__impl {
 
-// `totals` are those of all chunks up to each. With one chunk they are null.
+// `totals` are those of all chunks up to each. With one chunk, none is read.
 template <bool IsExclusive, class T, class Load, class Store, class Op>
 __global__ void scan_kernel(long n, Load load, Store store, Op op, maybe<T> first, const T* totals) {
   long chunk = chunk_of_warp();
   if (chunk * chunk_size >= n) return;
-  maybe<T> before = first;
-  if (chunk > 0) before = {totals[chunk - 1], true};
+  T before = first.value;
+  if (chunk > 0) before = totals[chunk - 1];
   for (int k = 0; k < chunk_rows; ++k) {
     long row = chunk * chunk_size + 32 * k, i = row + threadIdx.x;
     if (row < n) {
       T upto = __impl::scan_row<T>(row, n, load, op);
-      if (i < n) upto = __impl::joined(before, upto, op);
+      if (i < n) upto = __impl::joined<T>({before, row > 0 || first.is_present}, upto, op);
       T result = upto;
       if constexpr (IsExclusive) {
         result = __impl::from_below(upto, 1);
-        if (threadIdx.x == 0) result = before.value;
+        if (threadIdx.x == 0) result = before;
       }
       if (i < n) store(i, result);
-      before = {__impl::from_lane(upto, 31), true};
+      before = __impl::from_lane(upto, 31);
     }
   }
 }

@@ -68,32 +68,30 @@ __global__ void segments_kernel(long n, marks heads, Load load, Op op, T* totals
     if (starts_so_far) totals[earlier + starts_so_far - 1] = total;
     else leads[chunk] = total;
   };
-  maybe<T> open = {};
-  int count = 0;
+  T open = T();
   for (int k = 0; k < chunk_rows; ++k) {
     long row = chunk * chunk_size + 32 * k, i = row + lane;
     if (row < n) {
-      unsigned bits = heads.rows[chunk * chunk_rows + k].bits;
+      auto [bits, count] = heads.rows[chunk * chunk_rows + k];
       T value = T();
       if (i < n) value = load(i);
       // The lanes of a sum keep their own parts of the open segment, until it ends.
       if (is_sum<Op, T> && !bits) {
-        open = {T(op(open.value, value)), true};
+        open = op(open, value);
       } else {
-        if constexpr (is_sum<Op, T>) open.value = __impl::sum_lanes(open.value);
-        if (lane == 0 && bits & 1 && open.is_present) finish(count, open.value);
+        if constexpr (is_sum<Op, T>) open = __impl::sum_lanes(open);
+        if (lane == 0 && bits & 1 && k > 0) finish(count, open);
         unsigned upto = bits << (31 - lane);
         value = __impl::scan_lanes(value, i >= n ? 0 : upto ? __clz(upto) : lane, op);
-        if (!upto && i < n) value = __impl::joined(open, value, op);
+        if (!upto && i < n) value = __impl::joined<T>({open, k > 0}, value, op);
         if (bits >> lane & 2) finish(count + __popc(upto), value);
-        open = {__impl::from_lane(value, last_lane(row, n)), true};
-        if (is_sum<Op, T> && lane) open.value = T();
-        count += __popc(bits);
+        open = __impl::from_lane(value, last_lane(row, n));
+        if (is_sum<Op, T> && lane) open = T();
       }
     }
   }
-  if constexpr (is_sum<Op, T>) open.value = __impl::sum_lanes(open.value);
-  if (lane == 0) finish(count, open.value);
+  if constexpr (is_sum<Op, T>) open = __impl::sum_lanes(open);
+  if (lane == 0) finish(heads.upto[chunk] - earlier, open);
 }
 
 // Calls label(i, k) for the first element of segment k, and store(k, total). Gives their number.
