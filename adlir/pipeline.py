@@ -12,7 +12,7 @@ OPTIONAL_PASSES = (
     *("scalarize", "activity-analysis", "to-be-recorded", "atomic-to-plain", "fuse-sweeps"),
     *("scatter-to-gather", "regrid", "unroll", "tabulate", "split-loop", "reduce-atomics"),
     *("coarsen", "hoist-guards", "hoist-loads", "detect-sparsity", "fold-arguments"),
-    *("narrow-buffers", "checkpoint-loops", "rematerialize"),
+    *("narrow-buffers", "checkpoint-loops", "rematerialize", "hoist-divisions"),
 )
 TUNABLE_PASSES = (
     *("fuse-sweeps", "scatter-to-gather", "regrid", "unroll", "tabulate", "split-loop", "coarsen"),
@@ -63,14 +63,17 @@ def _kernel_steps(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> 
         "scalarize": {},
         "find-footprints" if job.is_survey else "check-bounds": {},
     }
+    hoisting: Steps = {"hoist-loads": {}}
+    if job.is_ours:
+        hoisting = {"hoist-divisions": {}, "hoist-loads": {"guarded": True}}
     if job.derivative is None:
-        tuning = ("coarsen", "hoist-loads", "lower-tape") if job.is_ours else ()
-        return steps | {name: {} for name in ("fix-rounding", *tuning)}
-    steps |= _differentiation(job.derivative)
+        tuning: Steps = {"coarsen": {}, **hoisting, "lower-tape": {}} if job.is_ours else {}
+        return steps | {"fix-rounding": {}} | tuning
+    steps |= _differentiation(job.derivative, hoisting)
     return {name: options for name, options in steps.items() if name not in job.derivative.disabled}
 
 
-def _differentiation(derivative: Derivative) -> Steps:
+def _differentiation(derivative: Derivative, hoisting: Steps) -> Steps:
     names = {"wrt": derivative.wrt, "of": derivative.of}
     if derivative.mode == "structure":
         return {"detect-sparsity": names}
@@ -87,7 +90,8 @@ def _differentiation(derivative: Derivative) -> Steps:
     options = {"names": derivative.in_place, "repeated": derivative.mode != "jvp"}
     in_place = {} if derivative.in_place is None else {"in-place": options}
     last: Steps = {
-        **{name: {} for name in ("reduce-atomics", "coarsen", "hoist-guards", "hoist-loads")},
+        **{name: {} for name in ("reduce-atomics", "coarsen", "hoist-guards")},
+        **hoisting,
         "lower-tape": {"deterministic": derivative.deterministic},
         **({"fix-order": {}} if derivative.deterministic else {}),
         "narrow-buffers": {},

@@ -185,7 +185,7 @@ def main() -> None:
                 milliseconds(c, p.reset, options.repeats) for c in calls
             )
             cells = (real, ours, ours / real, hand, eager, back, back / hand)
-            print(f"| {name} | 2^{power} |", *(f"{cell:.2f} |" for cell in cells), flush=True)
+            print(f"| {name} | 2^{power} |", *(f"{cell:.3f} |" for cell in cells), flush=True)
 
 
 if __name__ == "__main__":

@@ -18,6 +18,7 @@ from adlir.passes.fix_rounding import FixRoundingPass
 from adlir.passes.fold_arguments import FoldArgumentsPass
 from adlir.passes.forward_diff import ForwardDiffPass
 from adlir.passes.fuse_sweeps import FuseSweepsPass
+from adlir.passes.hoist_divisions import HoistDivisionsPass
 from adlir.passes.hoist_guards import HoistGuardsPass
 from adlir.passes.hoist_loads import HoistLoadsPass
 from adlir.passes.import_upstream import ImportUpstreamPass
@@ -70,6 +71,7 @@ _ALL: tuple[type[ModulePass], ...] = (
     ReduceAtomicsPass,
     CoarsenPass,
     HoistGuardsPass,
+    HoistDivisionsPass,
     HoistLoadsPass,
     LowerTapePass,
     FixOrderPass,

@@ -116,7 +116,7 @@ class Arena:
         """Makes it as new, unless a new one costs less."""
         if (top := self.record[FIELD["top"]]) > _KEPT_BYTES:
             return False
-        for memory in self.planes.values():
+        for memory in self.planes.values() if top > FIRST_BLOCK else ():
             memory[FIRST_BLOCK : top + 16].fill(0)
         self._bytes[:] = self._empty
         return True

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Mapping
+from copy import copy
 from typing import Any
 
 from adlir import report
@@ -38,7 +39,7 @@ class HostDerivative:
     @property
     def stats(self) -> Stats:
         """What this thread's latest call used."""
-        return getattr(self._latest, "stats", None) or Stats()
+        return copy(getattr(self._latest, "stats", None) or Stats())
 
     def __repr__(self) -> str:
         name = self._function._entry.name

@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Sequence
-from copy import copy
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -99,7 +98,7 @@ class Replay:
         for name, cell in results.on_host:
             found[name] = cell.copy()
         value = None if results.value is None else results.value.item()
-        return Outcome(value, found, copy(results.stats))
+        return Outcome(value, found, results.stats)
 
     def _raise_if_final(self, fault: Fault, record: Any) -> None:
         site, address = record[FIELD["site"]], record[FIELD["address"]]

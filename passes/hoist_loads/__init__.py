@@ -35,10 +35,13 @@ class HoistLoadsPass(KernelPass):
     The seeds are read after the whole forward sweep, and the assembler moves no load past a branch,
     not even the one in a division. Only loads that would run anyway move. A loop that streams
     through memory makes those of a few iterations at once. Nor does the assembler move a load past
-    a store, so those of memory that changes go above the stores that cannot meet them.
+    a store, so those of memory that changes go above the stores that cannot meet them. With
+    `guarded`, a batch also takes loads in branches, each under its own condition.
     """
 
     name = NAME
+
+    guarded: bool = False
 
     def run(self, launch: Launch) -> None:
         hoister = _Hoister(launch)
@@ -51,7 +54,7 @@ class HoistLoadsPass(KernelPass):
         for block in dict.fromkeys(op.parent for op in walk(launch.body) if op in hoister.updates):
             assert block is not None
             hoister.past_stores(block)
-        if batch_loops(launch, NAME) or hoister.has_changed:
+        if batch_loops(launch, NAME, self.guarded) or hoister.has_changed:
             simplify(launch)
 
 

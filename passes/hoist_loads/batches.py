@@ -8,20 +8,21 @@ from xdsl.dialects import scf
 from xdsl.dialects.builtin import i1, i64
 from xdsl.ir import Block, Operation, SSAValue
 
-from adlir.dialects import ad, mem
+from adlir.dialects import ad, mem, simt
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.proofs import Unproved, prove_private
 from adlir.passes.analysis.memory import Memory, space_of, writes
 from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.hoist_loads.rows import Rows
-from adlir.passes.support.builder import Builder, Values
+from adlir.passes.support.builder import Builder, Renaming, Values
 from adlir.passes.support.launch import Launch, remark
-from adlir.passes.support.regions import ROLLED, Loop, body_ops, erase, keep_rolled
+from adlir.passes.support.regions import ROLLED, Loop, body_ops, branches_around, erase, keep_rolled
 from adlir.passes.support.slices import slice_of
 from adlir.passes.support.values import (
     LOOPS,
     WAITS,
     accessed_type,
+    captured,
     is_pure,
     is_speculatable,
     size_of,
@@ -32,7 +33,7 @@ MOST, BYTES, OPERATIONS = 8, 64, 640
 """The iterations in a batch, the bytes that they load, and the size of the loop with them."""
 
 
-def batch_loops(launch: Launch, source: str) -> bool:
+def batch_loops(launch: Launch, source: str, guarded: bool) -> bool:
     """Returns whether there was one."""
     loops = [Loop(op) for op in walk(launch.body) if type(op) is scf.ForOp and _is_stream(op)]
     if not loops:
@@ -40,7 +41,15 @@ def batch_loops(launch: Launch, source: str) -> bool:
     memory, uniformity, forms = Memory(launch.body), Uniformity(launch), Forms(launch)
     rewrites = []
     for loop in loops:
-        if (early := _early_loads(forms, memory, loop)) is None:
+        early = _early_loads(forms, memory, loop)
+        if early is None and guarded and (loads := _guarded_loads(forms, memory, loop)):
+            size = sum(size_of(accessed_type(op)) for op in loads)
+            length = min(MOST, BYTES // size, 2 * OPERATIONS // len(walk(loop.op)))
+            if length > 1:
+                length = 1 << length.bit_length() - 1
+                remark(loop.op, source, f"this loop makes the loads of {length} iterations at once")
+                rewrites.append(partial(_rewrite_guarded, loop, loads, length))
+        if early is None:
             continue
         size = sum(size_of(accessed_type(op)) for op in early)
         length = min(MOST, BYTES // max(size, 1), OPERATIONS // len(walk(loop.op)))
@@ -78,17 +87,61 @@ def _early_loads(
             if steps is None or op.parent is not loop.body:
                 return None
             if type(op) is mem.LoadOp and not (
-                memory.is_constant(op) or _is_first(forms, memory, op)
+                memory.is_constant(op) or _is_first(forms, memory, op, loop.op)
             ):
                 return None
             found[op] = steps
     return found
 
 
-def _is_first(forms: Forms, memory: Memory, load: Operation) -> bool:
+def _guarded_loads(forms: Forms, memory: Memory, loop: Loop) -> list[Operation]:
+    """Those of global memory whose addresses and conditions need nothing that the loop loads."""
+
+    def may_move(op: Operation) -> bool:
+        conditions = [branch.operands[0] for branch, _ in _branches_in(loop, op)]
+        if slice_of([*op.operands, *conditions], loop.is_given, is_speculatable) is None:
+            return False
+        is_global = set(map(space_of, memory.targets(op.operands[0]))) == {"global"}
+        return is_global and (memory.is_constant(op) or _is_first(forms, memory, op, loop.op))
+
+    if any(type(op) is simt.TrapOp for op in walk(loop.op)):
+        return []
+    return [op for op in walk(loop.op) if type(op) is mem.LoadOp and may_move(op)]
+
+
+def _branches_in(loop: Loop, op: Operation) -> list[tuple[Operation, bool]]:
+    return [found for found in branches_around(op) if loop.op.is_ancestor(found[0])]
+
+
+def _rewrite_guarded(loop: Loop, loads: list[Operation], length: int) -> None:
+    """Each load first moves to the start of the body, into a branch of its own."""
+    b, early = Builder.at_start(loop.body), {}
+    for op in loads:
+        branches = _branches_in(loop, op)
+        needed = [*op.operands, *(branch.operands[0] for branch, _ in branches)]
+        renaming: Renaming = {}
+        for step in slice_of(needed, loop.is_given, is_speculatable) or ():
+            b.copy(step, renaming)
+        runs = b.const(True, i1)
+        for branch, is_then in branches:
+            condition = renaming.get(branch.operands[0], branch.operands[0])
+            runs = b.and_(runs, condition if is_then else b.not_(condition))
+
+        def load(b: Builder) -> Values:
+            b.copy(op, renaming)
+            return [renaming[op.results[0]]]
+
+        (value,) = b.branch(runs, load)
+        assert isinstance(moved := value.owner, Operation)
+        needed = [*moved.operands, *captured(moved)]
+        early[moved] = slice_of(needed, loop.is_given, is_speculatable) or []
+        erase(op, value)
+    _rewrite(loop, early, length)
+
+
+def _is_first(forms: Forms, memory: Memory, load: Operation, loop: Operation) -> bool:
     """Whether nothing else in the loop, in any thread, touches its element before `load` does."""
-    root, loop = memory.only_root(load.operands[0]), load.parent_op()
-    if root is None or loop is None or "volatile" in load.properties:
+    if (root := memory.only_root(load.operands[0])) is None or "volatile" in load.properties:
         return False
     accesses = list(filter(loop.is_ancestor, memory.by_root[root]))
     try:

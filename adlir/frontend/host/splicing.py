@@ -86,7 +86,10 @@ def _element_of(access: Operation, size: int) -> tuple[SSAValue, int] | None:
         if not product or constant(product.operands[1]) != size:
             return None
         index = product.operands[0]
-    loops = loops_around(access)
-    counters = {argument for loop in loops for argument in loop.regions[0].block.args}
-    is_linear = slice_of([index], counters.__contains__, lambda op: type(op) in _LINEAR) is not None
-    return (index, field) if is_linear and len(loops) < 2 and type(array) is BlockArgument else None
+    is_linear = slice_of([index], _is_argument, lambda op: type(op) in _LINEAR) is not None
+    is_once = is_linear and len(loops_around(access)) < 2
+    return (index, field) if is_once and _is_argument(array) else None
+
+
+def _is_argument(value: SSAValue) -> bool:
+    return type(value) is BlockArgument

@@ -55,7 +55,7 @@ template <class P, class It, class T> It remove(P p, It first, It last, T value)
 }
 
 template <class Keys, class Same> auto firsts(Keys keys, Same same) {
-  return __impl::or_first(__impl::changes(keys, same));
+  return [starts = __impl::changes(keys, same)](long i) mutable { return i == 0 || starts(i); };
 }
 
 template <class P, class It, class Out, class Same = equal_to<>>

@@ -11,13 +11,14 @@ namespace thrust::__impl {
 
 // `totals` are those of all chunks up to each. With one chunk, none is read.
 template <bool IsExclusive, class T, class Load, class Store, class Op>
-__global__ void scan_kernel(long n, Load load, Store store, Op op, maybe<T> first, const T* totals) {
-  long chunk = chunk_of_warp();
-  if (chunk * chunk_size >= n) return;
+__global__ void scan_kernel(chunking range, Load load, Store store, Op op, maybe<T> first,
+                            const T* totals) {
+  long chunk = chunk_of_warp(), n = range.n;
+  if (chunk >= range.chunks) return;
   T before = first.value;
   if (chunk > 0) before = totals[chunk - 1];
-  for (int k = 0; k < chunk_rows; ++k) {
-    long row = chunk * chunk_size + 32 * k, i = row + threadIdx.x;
+  for (int k = 0; k < range.rows; ++k) {
+    long row = range.row(chunk, k), i = row + threadIdx.x;
     if (row < n) {
       T upto = __impl::scan_row<T>(row, n, load, op);
       if (i < n) upto = __impl::joined<T>({before, row > 0 || first.is_present}, upto, op);
@@ -32,21 +33,22 @@ __global__ void scan_kernel(long n, Load load, Store store, Op op, maybe<T> firs
   }
 }
 
-// Each level has 1024 times fewer elements, and no device holds 2^40.
-template <bool IsExclusive, int Levels = 3, class T, class Load, class Store, class Op>
+// The totals are scanned in turn. So many levels serve 2^41 elements, which no device holds.
+template <bool IsExclusive, int Levels = 4, class T, class Load, class Store, class Op>
 __ADLIR_HOST void scan_chunks(long n, Load load, Store store, Op op, maybe<T> first) {
-  long chunks = parts_of(n, chunk_size);
+  chunking range = chunked(n);
+  long chunks = range.chunks;
   buffer<T> totals(chunks);
   if (chunks > 1) {
     if constexpr (Levels) {
       T* all = totals.get();
-      __impl::fold_chunks(n, load, op, first, all);
+      __impl::fold_chunks<false>(range, load, op, first, all);
       __impl::scan_chunks<false, Levels - 1, T>(chunks, __impl::reads(all), __impl::writes(all), op, {});
     } else {
       __builtin_trap();
     }
   }
-  __impl::scan_kernel<IsExclusive, T> __ADLIR_FOR_CHUNKS(n)(n, load, store, op, first, totals.get());
+  __impl::scan_kernel<IsExclusive, T> __ADLIR_FOR_CHUNKS(chunks)(range, load, store, op, first, totals.get());
 }
 
 template <bool IsExclusive, class T, class Load, class Store, class Op>

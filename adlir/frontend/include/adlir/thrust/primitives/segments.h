@@ -20,10 +20,6 @@ template <class T, class Op> struct join_runs {
   }
 };
 
-template <class Starts> __ADLIR_BOTH auto or_first(Starts starts) {
-  return [=](long i) mutable { return i == 0 || starts(i); };
-}
-
 // `first` comes before each segment. starts(i + 1) comes before store(i, s).
 template <bool IsExclusive, class T, class Starts, class Load, class Store, class Op>
 __ADLIR_BOTH void scan_segments(serial, long n, Starts starts, Load load, Store store, Op op,
@@ -42,7 +38,7 @@ template <bool IsExclusive, class T, class Starts, class Load, class Store, clas
 __ADLIR_HOST void scan_segments(parallel, long n, Starts starts, Load load, Store store, Op op,
                                 maybe<T> first) {
   if (n <= 0) return;
-  marking owner(n, __impl::or_first(starts));
+  marking owner(n, starts, std::true_type());
   marks heads = owner.get();
   auto load_run = [=](long i) mutable -> run<T> {
     T value = load(i);
@@ -53,7 +49,7 @@ __ADLIR_HOST void scan_segments(parallel, long n, Starts starts, Load load, Stor
     if (IsExclusive && heads.has(i)) found.value = first.value;
     store(i, found.value);
   };
-  __impl::scan_chunks<IsExclusive, 3, run<T>>(n, load_run, store_run, join_runs<T, Op>{op}, {});
+  __impl::scan_chunks<IsExclusive, 4, run<T>>(n, load_run, store_run, join_runs<T, Op>{op}, {});
 }
 
 // Each segment gets what the chunk in which it begins has of it. `leads` get what each chunk has
@@ -123,17 +119,17 @@ __ADLIR_HOST void join_leads(long chunks, marks heads, Op op, T* totals, T* lead
       total = op(total, found.value);
     }
   };
-  __impl::scan_chunks<false, 2, run<T>>(chunks, load, store, join_runs<T, Op>{op}, {});
+  __impl::scan_chunks<false, 3, run<T>>(chunks, load, store, join_runs<T, Op>{op}, {});
 }
 
 template <class T, class Starts, class Load, class Label, class Store, class Op>
 __ADLIR_HOST long fold_segments(parallel, long n, Starts starts, Load load, Label label, Store store,
                                 Op op) {
   if (n <= 0) return 0;
-  marking heads(n, __impl::or_first(starts));
+  marking heads(n, starts, std::true_type());
   long chunks = parts_of(n, chunk_size), count = heads.count();
   buffer<T> totals(count), leads(chunks);
-  __impl::segments_kernel __ADLIR_FOR_CHUNKS(n)(n, heads.get(), load, op, totals.get(), leads.get());
+  __impl::segments_kernel __ADLIR_FOR_CHUNKS(chunks)(n, heads.get(), load, op, totals.get(), leads.get());
   if (chunks > 1) __impl::join_leads(chunks, heads.get(), op, totals.get(), leads.get());
   if constexpr (!__is_same(Label, sink)) __impl::take_marked(n, heads.get(), label);
   __impl::map(device, count, [store, all = totals.get()](long k) mutable { store(k, all[k]); });

@@ -22,19 +22,23 @@ struct marks {
   }
 };
 
-template <class Test> __global__ void mark_kernel(long n, Test test, marks out) {
-  long chunk = chunk_of_warp();
-  if (chunk * chunk_size >= n) return;
-  unsigned own = 0;
+// With `HasFirst`, element 0 is marked and not tested.
+template <bool HasFirst, class Test>
+__global__ void mark_kernel(long n, long chunks, Test test, marks out) {
+  long chunk = chunk_of_warp(), start = chunk * chunk_size;
+  if (chunk >= chunks) return;
+  unsigned own = 0, skipped = HasFirst && chunk == 0;
+  unsigned tested = ::thrust::min<long>(n - start, chunk_size) - skipped;
   for (int k = 0; k < chunk_rows; ++k) {
-    long i = chunk * chunk_size + 32 * k + threadIdx.x;
-    unsigned bits = __ballot_sync(all_lanes, i < n && bool(test(i)));
+    unsigned at = 32 * k + threadIdx.x;
+    unsigned bits = __ballot_sync(all_lanes, at - skipped < tested && bool(test(start + at)));
     if (k == threadIdx.x) own = bits;
   }
+  if (threadIdx.x == 0) own |= skipped;
   plus<int> add;
-  int upto = __impl::scan_lanes(__popc(own), threadIdx.x, add);
+  int upto = __impl::scan_lanes(__popc(own), threadIdx.x, add), total = __impl::from_lane(upto, 31);
   out.rows[chunk * chunk_rows + threadIdx.x] = {own, upto - __popc(own)};
-  if (threadIdx.x == 31) out.upto[chunk] = upto;
+  if (threadIdx.x == 0) out.upto[chunk] = total;
 }
 
 // Owns the marks of a range that is not empty.
@@ -44,10 +48,10 @@ class marking {
   buffer<long> upto;
 
  public:
-  template <class Test>
-  __ADLIR_INLINE marking(long n, Test test)
+  template <class Test, bool HasFirst = false>
+  __ADLIR_INLINE marking(long n, Test test, std::bool_constant<HasFirst> = {})
       : chunks(parts_of(n, chunk_size)), rows(chunks * chunk_rows), upto(chunks) {
-    __impl::mark_kernel __ADLIR_FOR_CHUNKS(n)(n, test, get());
+    __impl::mark_kernel<HasFirst> __ADLIR_FOR_CHUNKS(chunks)(n, chunks, test, get());
     // Its type depends on Test only so that a file with no selection has no such kernel.
     typedef std::enable_if_t<sizeof(Test) != 0, long> Count;
     if (chunks > 1) __impl::running_sums<false, Count>(chunks, upto.get(), upto.get());

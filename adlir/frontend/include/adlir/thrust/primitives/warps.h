@@ -11,7 +11,19 @@ namespace thrust::__impl {
 constexpr int chunk_rows = 32, chunk_size = 32 * chunk_rows, block_chunks = 4;
 constexpr unsigned all_lanes = 0xffffffff;
 
-#define __ADLIR_FOR_CHUNKS(n) <<<parts_of(n, block_chunks * chunk_size), dim3(32, block_chunks)>>>
+#define __ADLIR_FOR_CHUNKS(count) <<<parts_of(count, block_chunks), dim3(32, block_chunks)>>>
+
+struct chunking {
+  long n, chunks;
+  int rows;
+  __ADLIR_MEMBER long row(long chunk, int k) const { return (chunk * rows + k) * 32; }
+};
+
+// Rows wait for each other, so a fold or a scan takes shorter chunks of a range that is short.
+constexpr chunking chunked(long n) {
+  int rows = n > 1 << 21 ? chunk_rows : 4;
+  return {n, parts_of(n, 32 * rows), rows};
+}
 
 template <class Op, class T>
 constexpr bool is_sum =
@@ -60,7 +72,7 @@ __ADLIR_DEVICE T scan_row(long row, long n, Load& load, Op& op) {
   return __impl::scan_lanes(value, i < n ? threadIdx.x : 0, op);
 }
 
-// The rows of a chunk, of which the last may be short.
+// The last row of a range may be short.
 __ADLIR_DEVICE int last_lane(long row, long n) { return n - row < 32 ? n - row - 1 : 31; }
 
 }  // namespace thrust::__impl
