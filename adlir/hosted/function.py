@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from adlir.errors import AdlirError
 from adlir.hosted import arena as arenas
 from adlir.hosted.execution import Code, Execution
+from adlir.hosted.naming import in_users_terms
 from adlir.hosted.recording import Recording
 from adlir.hosted.rehearsal import Rehearsal
 from adlir.hosted.request import Arguments, Request
@@ -208,6 +209,7 @@ class Function:
                 transfers = recording.recorder if recording else transfers
                 machine = enter(Machine(kernels, transfers, store, request.mode, progress))
                 moves = (Rehearsal if recording else Transfers)(arena, machine)
+                enter(in_users_terms(self._entry, self._kernels))
                 session.connect(moves, kernels.launchers, self._cells)
                 if isinstance(moves, Rehearsal):
                     moves.watch(execution, kernels.launchers)

@@ -132,7 +132,8 @@ def _rewrite_guarded(loop: Loop, loads: list[Operation], length: int) -> None:
             return [renaming[op.results[0]]]
 
         (value,) = b.branch(runs, load)
-        assert isinstance(moved := value.owner, Operation)
+        moved = value.owner
+        assert isinstance(moved, Operation)
         needed = [*moved.operands, *captured(moved)]
         early[moved] = slice_of(needed, loop.is_given, is_speculatable) or []
         erase(op, value)

@@ -14,6 +14,7 @@ ROOT = Path(__file__).parents[2]
         ("fit_pendulum.py", "swing: ok"),
         ("kepler.py", "kepler: ok"),
         ("fit_heat.py", "fitted [0.8 0.4 0.1]"),
+        ("fit_logistic.py", "converged"),
     ],
 )
 def test_example_runs(script, says):
@@ -39,4 +40,5 @@ def test_readme_code_runs(names_after):
 
 def test_the_code_of_the_pages_on_host_programs_runs(names_after):
     assert names_after("docs/host.md")["grads"]["params"][2] > 0
+    assert names_after("docs/thrust.md")["grads"]["weights"] == pytest.approx([0.5, 0.5])
     assert names_after("docs/memory.md")["back"].stats.recomputed_steps > 0

@@ -258,8 +258,9 @@ FIRINGS = [(name, step) for name, case in CASES.items() for step in case.fires]
 
 
 def test_every_optional_pass_has_a_case():
-    """The others are in test_forward_mode, test_halves, test_modes and test_checkpoints."""
+    """The others are in test_forward_mode, _halves, _modes, _checkpoints and _thrust_calls."""
     elsewhere = {"detect-sparsity", "narrow-buffers", "fold-arguments", "checkpoint-loops"}
+    elsewhere.add("hoist-divisions")
     assert {step for _, step in FIRINGS} == set(OPTIONAL_PASSES) - elsewhere
 
 

@@ -30,6 +30,7 @@ LAUNCH = "@__adlir.launch"
 """Takes the number of a kernel in `Device.kernels`, the geometry, and a value for each slot."""
 _REGISTERED = re.compile(rf"@__cudaRegister(Function|Var)\(ptr %\d+, ptr (@{NAME}), ptr (@\d+)")
 _SETUP = re.compile(rf"call i32 @cudaSetupArgument\(ptr (%{NAME}),.*")
+_NO_POINTERS = "the elements of a Thrust range, and what a functor points to, must hold no pointers"
 
 
 class Kernel(NamedTuple):
@@ -122,6 +123,8 @@ class Device:
         try:
             module = import_kernel(launched_side(self._llvm, name), launched.name, self._source)
         except AdlirError as refusal:
+            if is_ours and "holds pointers" in refusal.cause:
+                refusal.cause = _NO_POINTERS
             return Kernel(launched, [], set(), [], refusal)
         (kernel,) = kernels(module)
         slots = slots_of(kernel)
@@ -131,10 +134,7 @@ class Device:
             cause = (
                 f"cannot launch '{launched.name}' from host code: '{table.name}' points to pointers"
             )
-            if is_ours:
-                cause = (
-                    "the elements of a Thrust range, and what a functor points to, hold no pointers"
-                )
+            cause = _NO_POINTERS if is_ours else cause
             hint = "pass the pointers themselves, or a struct of them by value"
             return Kernel(launched, [], set(), [], Unsupported(cause, hint))
         variables = [data["symbol"] for data in variables_of(module)]

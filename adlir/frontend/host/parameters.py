@@ -114,7 +114,7 @@ class Wrapper:
             raise Unsupported(cause, "pass the pointers themselves, or one struct of them")
         if any(slot.shape for slot in slots):
             raise Unsupported(f"'{name}' is an accessor, which only a kernel can take")
-        if is_value and (is_indirect or slots[0].whole):
+        if is_value and (is_indirect or is_struct or slots[0].whole):
             return self._held(name, slots, is_const)
         return self._draft.take(slots)[0]
 

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 from adlir.dialects.hosted import RETURN
 from adlir.dialects.signature import Slot
-from adlir.frontend.clang import is_ours
 from adlir.frontend.host.draft import Draft
 from adlir.frontend.llvm.debug_info import DebugInfo, Node
 from adlir.frontend.llvm.inliner import split_list
@@ -21,8 +20,7 @@ _SIDES = {"vector": "host", "host_vector": "host", "device_vector": "device"}
 
 def side_of(debug: DebugInfo, node: Node) -> str:
     """Where the elements of a library's vector are. It is empty for any other type."""
-    is_library = is_ours(debug.node(node.get("file", "")).get("filename", ""))
-    return _SIDES.get(node.get("name", "").partition("<")[0], "") if is_library else ""
+    return _SIDES.get(debug.library_template(node), "")
 
 
 class Vector:

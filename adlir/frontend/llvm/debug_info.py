@@ -91,6 +91,11 @@ class DebugInfo:
         number = next((m for m in map(self.node, members) if m.get("name") == "__number"), None)
         return self.resolve(number["baseType"]) if number else node
 
+    def library_template(self, node: Node) -> str:
+        """The name of a type without its arguments, if it comes with adlir."""
+        file = self.node(node.get("file", "")).get("filename", "")
+        return node.get("name", "").partition("<")[0] if is_ours(file) else ""
+
     @staticmethod
     def size(node: Node) -> int:
         return int(node.get("size", 0)) // 8

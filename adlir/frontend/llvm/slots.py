@@ -17,7 +17,6 @@ from adlir.dialects.signature import (
     is_real,
     layout_of,
 )
-from adlir.frontend.clang import is_ours
 from adlir.frontend.llvm.debug_info import POINTERS, DebugInfo, Node
 from adlir.frontend.llvm.syntax import Unsupported
 
@@ -45,7 +44,8 @@ class Slots:
 
     def of(self, name: str, node: Node, limit: int = MAX_VALUE_BYTES) -> list[Slot]:
         is_whole = node.get("tag", "").endswith((*_RECORDS, "array_type"))
-        whole = self.debug.size(node) if is_whole and not self.is_accessor(node) else 0
+        is_array = self.is_accessor(node) or self.is_device_ptr(node)
+        whole = self.debug.size(node) if is_whole and not is_array else 0
         if whole > limit:
             raise Unsupported(f"'{name}' is larger than {limit} bytes")
         leaves, overlays = _disjoint(_told_apart(self.leaves(node, name, 0)), name)
@@ -96,9 +96,11 @@ class Slots:
         return [Slot(name, "ptr", layout_of(members), align, members=members), *pools]
 
     def is_accessor(self, node: Node) -> bool:
-        return node.get("name", "").startswith("GenericPackedTensorAccessor<") and is_ours(
-            self.debug.node(node["file"])["filename"]
-        )
+        return self.debug.library_template(node) == "GenericPackedTensorAccessor"
+
+    def is_device_ptr(self, node: Node) -> bool:
+        """It is passed as the pointer that it holds is."""
+        return self.debug.library_template(node) == "device_ptr"
 
     def of_accessor(self, name: str, node: Node) -> list[Slot]:
         """Its pointer and its sizes. The strides follow from those."""
@@ -141,7 +143,8 @@ class Slots:
             for part in self.elements(node):
                 is_data = part.get("tag") in ("DW_TAG_member", "DW_TAG_inheritance")
                 if is_data and "Static" not in part.get("flags", ""):
-                    yield from self.member(part, path, offset)
+                    for leaf in self.member(part, path, offset):
+                        yield leaf._replace(path=path) if self.is_device_ptr(node) else leaf
         elif node:
             yield _Leaf(path, offset, size, self.debug.scalar(node), node)
 

@@ -34,10 +34,3 @@
 #define _LIBCPP_PSTL_BACKEND_SERIAL 1
 #define _LIBCPP_HARDENING_MODE _LIBCPP_HARDENING_MODE_NONE
 #define _LIBCPP_ASSERTION_SEMANTIC_DEFAULT _LIBCPP_ASSERTION_SEMANTIC_IGNORE
-
-// What is constexpr serves the device too. So should what only C++20 makes so, as a tuple's `=`.
-#if __cplusplus < 202002L
-#include <__config>
-#undef _LIBCPP_CONSTEXPR_SINCE_CXX20
-#define _LIBCPP_CONSTEXPR_SINCE_CXX20 __attribute__((host, device))
-#endif

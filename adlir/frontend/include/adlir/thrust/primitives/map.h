@@ -7,9 +7,9 @@ namespace thrust::__impl {
 
 constexpr int block_size = 256;
 
-template <class F> __global__ void map_kernel(long n, F f) {
+template <class F> __global__ void map_kernel(long n, F work) {
   long i = blockIdx.x * long(block_size) + threadIdx.x;
-  if (i < n) f(i);
+  if (i < n) work(i);
 }
 
 template <class F> __ADLIR_BOTH void map(serial, long n, F f) {
