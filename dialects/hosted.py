@@ -42,7 +42,7 @@ RETURN = "return"
 PLANES = ("", TANGENT, INTO, TANGENT + INTO)
 """Before a name: the input for its values, tangents, adjoints, and the adjoints' tangents."""
 _REGION = "region "
-_NAMES = ("compared", "sets", "reads")
+_NAMES = ("compared", "sets", "reads", "copied")
 
 
 def region_name(number: int) -> str:
@@ -107,6 +107,8 @@ class Hosted:
     sets: tuple[str, ...] = ()
     reads: tuple[str, ...] = ()
     """The host's global variables that it may set, and those that it only reads."""
+    copied: tuple[str, ...] = ()
+    """The vectors that it takes by reference and may move. It works on copies of them."""
     returns: str = ""
     """If it returns a vector: "host" or "device", for where that is."""
 

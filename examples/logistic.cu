@@ -14,6 +14,8 @@ double loss(const Vector& weights, double bias, const Vector& features, const Ve
         return log1p(exp(z)) - y[row] * z;
     };
     thrust::counting_iterator<int> first(0);
-    double total = thrust::transform_reduce(first, first + rows, of_row, 0.0, thrust::plus<double>());
-    return total / rows + 1e-4 * thrust::inner_product(weights.begin(), weights.end(), weights.begin(), 0.0);
+    double total =
+        thrust::transform_reduce(first, first + rows, of_row, 0.0, thrust::plus<double>());
+    return total / rows +
+           1e-4 * thrust::inner_product(weights.begin(), weights.end(), weights.begin(), 0.0);
 }

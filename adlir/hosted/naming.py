@@ -37,4 +37,6 @@ def in_users_terms(function: Entry, kernels: Sequence[Entry]) -> Iterator[None]:
         refusal.cause, refusal.hint = (
             re.sub(r"'([\w.\[\] ]+)'", renamed, text) for text in (refusal.cause, refusal.hint)
         )
+        if "Thrust" in refusal.cause:
+            refusal.hint = refusal.hint.removesuffix(", and the grid")
         raise

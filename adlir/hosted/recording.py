@@ -69,8 +69,13 @@ class Recording:
         )
         if recorder.is_spoilt:
             return
-        for name in session.execution.code.details["steering"]["inputs"]:
+        steering = session.execution.code.details["steering"]
+        for name in steering["inputs"]:
             self._pin(name)
+        for name in filter(self._arrays.__contains__, steering["addresses"]):
+            if isinstance(session.homes[name], Plain):  # any other's is always the same
+                address = np.array(self._arrays[name].address, np.uint64)
+                self._expect(self._script.pointer(self._registers[name]), address)
         for name, home in session.homes.items():
             if isinstance(home, Plain):
                 self._make_twins(name, home)
@@ -91,8 +96,11 @@ class Recording:
             found = np.asarray(self._arrays[name].owner)
         else:
             return
+        self._expect(self._source(name), found)
+
+    def _expect(self, address: int, found: np.ndarray) -> None:
         image = self.recorder.image(found)
-        self.recorder.emit(Opcode.MATCH, self._source(name), image, found.nbytes, is_optional=True)
+        self.recorder.emit(Opcode.MATCH, address, image, found.nbytes, is_optional=True)
 
     def _make_twins(self, name: str, home: Plain) -> None:
         recorder, request = self.recorder, self._session.request

@@ -88,6 +88,8 @@ class Replay:
                 self._raise_if_final(Fault(fault), arena.record)
                 return None
         except MemoryError:
+            if arena.record[FIELD["is_committed"]]:
+                raise AdlirError("out of memory", runner.place) from None
             return None
         except runner.errors as problem:
             raise runner.failure(problem) from None

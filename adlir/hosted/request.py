@@ -69,6 +69,11 @@ class Request:
         """A placed array moves, and only the names of one group keep their distances."""
         error, placed, arrays = self.signature.error, self.hosted.placement, self.call.arrays
         self.signature.refuse_overlap([g for g in self.job.overlap if not placed(g[0])])
+        for group in self.groups:
+            for name in filter(self.hosted.copied.__contains__, group if group[1:] else ()):
+                cause = f"{' and '.join(map(repr, group))} share memory"
+                hint = "pass separate arrays"
+                raise error(f"{cause}, and the function may resize or replace '{name}'", hint)
         for one, other in combinations(filter(arrays.__contains__, self.hosted.compared), 2):
             a, b = arrays[one], arrays[other]
             touch = a.address <= b.address + b.nbytes and b.address <= a.address + a.nbytes

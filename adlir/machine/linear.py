@@ -32,11 +32,12 @@ class LinearLaunch(Launch):
         )
         for plane in state[1:]:
             inputs = self._read(plane, self.varied & shape.feeds.keys())
-            for start, end, _ in self.writes:
-                plane.clear(start, end)
+            influenced = shape.influenced(self.varied)
             if inputs:
-                outputs = set(shape.influenced(self.varied))
-                self._apply(plane.pool, given | inputs | self._new(plane, outputs))
+                self._apply(plane.pool, given | inputs | self._new(plane, influenced))
+            for access in self.footprint.writers:
+                if access.slot not in influenced:
+                    plane.clear(access.start, access.end)
 
     def reverse_from(self, useful: Slots, adjoints: State, sums: Sums, ticket: int) -> None:
         given, inputs = self._taped(0, adjoints), self.shape.influencing(useful) & self.varied

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -10,12 +11,13 @@ from adlir.dialects.protocol import Opcode
 from adlir.machine.launches import Footprint
 from adlir.machine.script import STREAM, Buffer, Register, Script
 from adlir.machine.transfers import Transfers
-from adlir.runtime.arrays import CPU
+from adlir.runtime.arrays import CPU, cupy
 from adlir.runtime.cuda import driver_function
 from adlir.runtime.runner import At, Step, driver_call
 
 MOST_INSTRUCTIONS = 2**17
 MOST_HOST_BYTES = 2**20
+_STAGED_BYTES = 2**12
 
 
 class _Taken(int):
@@ -142,9 +144,19 @@ class Recorder(Transfers):
 
     def download(self, data: np.ndarray, source: int) -> None:
         self._inner.download(data, source)
-        self._move(self.host(data), self.script.address(source), data.nbytes)
-        if self.runner.device != CPU:
+        target, is_on_gpu = self.host(data), self.runner.device != CPU
+        is_staged = is_on_gpu and data.nbytes <= _STAGED_BYTES
+        self._move(self._stage if is_staged else target, self.script.address(source), data.nbytes)
+        if is_on_gpu:
             self._drive("cuStreamSynchronize", Register(STREAM))
+        if is_staged:
+            self.emit(Opcode.MOVE, target, self._stage, data.nbytes)
+
+    @cached_property
+    def _stage(self) -> int:
+        """Pinned memory, to which a few bytes come sooner than to any other."""
+        self.script.kept.append(memory := cupy().cuda.alloc_pinned_memory(_STAGED_BYTES))
+        return int(memory.ptr)
 
     def wait(self) -> None:
         self._inner.wait()

@@ -43,14 +43,17 @@ void logistic_gradient(const Vector& w, float bias, const Vector& features, cons
     int rows = labels.size(), width = w.size();
     Residual residual{model_of(w, bias, features, labels), 1.0f / rows};
     thrust::transform(Counter(0), Counter(rows), residuals.begin(), residual);
-    sum_rows(Transposed{features.data().get(), residuals.data().get(), rows, width}, width, rows, dw);
+    sum_rows(Transposed{features.data().get(), residuals.data().get(), rows, width}, width, rows,
+             dw);
     dbias[0] = thrust::reduce(residuals.begin(), residuals.end());
 }
 
 struct Outer {
     const float *left, *right;
     int columns;
-    __host__ __device__ float operator()(int i) const { return left[i / columns] * right[i % columns]; }
+    __host__ __device__ float operator()(int i) const {
+        return left[i / columns] * right[i % columns];
+    }
 };
 
 void dense_gradient(const Vector& weights, const Vector& bias, const Vector& x, const Vector&,

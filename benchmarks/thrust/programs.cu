@@ -18,7 +18,8 @@ struct Square {
 };
 
 extern "C" float l2_norm(const Vector& x) {
-    return sqrtf(thrust::transform_reduce(x.begin(), x.end(), Square(), 0.0f, thrust::plus<float>()));
+    return sqrtf(
+        thrust::transform_reduce(x.begin(), x.end(), Square(), 0.0f, thrust::plus<float>()));
 }
 
 struct Model {
@@ -40,10 +41,12 @@ Model model_of(const Vector& w, float bias, const Vector& features, const Vector
     return {w.data().get(), features.data().get(), labels.data().get(), bias, (int)w.size()};
 }
 
-extern "C" float logistic(const Vector& w, float bias, const Vector& features, const Vector& labels) {
+extern "C" float logistic(const Vector& w, float bias, const Vector& features,
+                          const Vector& labels) {
     int rows = labels.size();
     Model model = model_of(w, bias, features, labels);
-    return thrust::transform_reduce(Counter(0), Counter(rows), model, 0.0f, thrust::plus<float>()) / rows;
+    return thrust::transform_reduce(Counter(0), Counter(rows), model, 0.0f, thrust::plus<float>()) /
+           rows;
 }
 
 struct Quotient {
@@ -64,7 +67,8 @@ struct Activation {
 // Sums the rows of a matrix whose element i is term(i).
 template <class F> void sum_rows(F term, int rows, int columns, Vector& sums) {
     auto row = thrust::make_transform_iterator(Counter(0), Quotient{columns});
-    thrust::reduce_by_key(row, row + rows * columns, thrust::make_transform_iterator(Counter(0), term),
+    thrust::reduce_by_key(row, row + rows * columns,
+                          thrust::make_transform_iterator(Counter(0), term),
                           thrust::make_discard_iterator(), sums.begin());
 }
 
@@ -74,7 +78,9 @@ extern "C" void dense(const Vector& weights, const Vector& bias, const Vector& x
     thrust::transform(y.begin(), y.end(), bias.begin(), y.begin(), Activation());
 }
 
-extern "C" void scan(const Vector& x, Vector& y) { thrust::inclusive_scan(x.begin(), x.end(), y.begin()); }
+extern "C" void scan(const Vector& x, Vector& y) {
+    thrust::inclusive_scan(x.begin(), x.end(), y.begin());
+}
 
 extern "C" void sort_by_key(Vector& keys, Vector& values) {
     thrust::sort_by_key(keys.begin(), keys.end(), values.begin());

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from xdsl.dialects import scf
 from xdsl.ir import Block, Operation, OpResult, SSAValue
@@ -15,7 +15,7 @@ from adlir.passes.support.values import LOOPS, ancestors, is_float, is_pointer, 
 
 
 def steering(body: Block, memory: Memory) -> set[SSAValue]:
-    """Values, and the buffers and regions whose contents do. A launch's reals decide nothing."""
+    """Numbers, and the buffers and regions whose contents do. A launch's reals decide nothing."""
     ops = walk(body)
     writers: dict[SSAValue, list[Operation]] = defaultdict(list)
     for op in ops:
@@ -41,6 +41,12 @@ def steering(body: Block, memory: Memory) -> set[SSAValue]:
             if isinstance(value.owner, mem.Access):
                 pending += contents(value.owner.operands[0])
     return {value for value in found if not is_pointer(value.type)} | held
+
+
+def measured(values: Iterable[SSAValue], memory: Memory) -> set[SSAValue]:
+    """The buffers whose addresses are among these values."""
+    taken = (value.owner for value in values if isinstance(value.owner, mem.AddressOp))
+    return {root for op in taken for root in memory.targets(op.pointer)}
 
 
 def _control(op: Operation) -> list[SSAValue]:

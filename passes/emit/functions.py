@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from xdsl.dialects.builtin import f32
+from xdsl.dialects import arith
+from xdsl.dialects.builtin import f32, i32
 from xdsl.ir import Operation
 
 from adlir.dialects import simt
 from adlir.passes.emit.llvm import Emitter, llvm_type
+from adlir.passes.support.values import constant, producer
 
 _NVVM_MODES = {"rz": "rz", "ru": "rp", "rd": "rm"}
 _C_MODES = {"rz": 0, "ru": 2, "rd": 3}  # as FLT_ROUNDS numbers them
@@ -19,6 +21,21 @@ def on_gpu(emitter: Emitter, op: Operation, name: str) -> str | None:
     kind = llvm_type(op.results[0].type)
     function = f"llvm.nvvm.{operation.removesuffix('f')}.{_NVVM_MODES[mode]}.{kind[0]}"
     return emitter.call(kind, function, *map(emitter.typed, op.operands))
+
+
+def high_word(emitter: Emitter, op: Operation) -> str | None:
+    """The upper half of a product of two i32. In a loop, LLVM would multiply in 64 bits."""
+    is_word = type(op) is arith.TruncIOp and op.results[0].type == i32
+    shift = producer(op.operands[0], arith.ShRUIOp) if is_word else None
+    product = (
+        shift and constant(shift.operands[1]) == 32 and producer(shift.operands[0], arith.MuliOp)
+    )
+    for kind, suffix in ((arith.ExtSIOp, "i"), (arith.ExtUIOp, "ui")) if product else ():
+        assert product
+        words = [e.operands[0] for v in product.operands if (e := producer(v, kind))]
+        if [word.type for word in words] == [i32, i32]:
+            return emitter.call("i32", f"llvm.nvvm.mulhi.{suffix}", *map(emitter.typed, words))
+    return None
 
 
 def on_cpu(emitter: Emitter, op: Operation, name: str) -> str | None:

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from adlir.dialects import ad, mem, protocol, rt, simt
 from adlir.dialects.hosted import is_region, split_plane
 from adlir.dialects.protocol import ADJOINTS, LIVE, PRIMAL, Fault
-from adlir.passes.analysis.steering import steering
+from adlir.passes.analysis.steering import measured, steering
 from adlir.passes.emit.cpu import CpuEmitter
 from adlir.passes.emit.llvm import Emitter, Unit, padded
 from adlir.passes.emit.requests import Requests
@@ -79,8 +79,13 @@ class HostEmitter(CpuEmitter):
         inputs = (a for a in self.launch.body.args if a in found)
         inputs = (a for a in inputs if is_float(a.type) or is_pointer(a.type))
         copies = (site for site, op in self.requests.copies.items() if op.region in found)
+        addresses = (a for a in self.launch.body.args if a in measured(found, self.memory))
         return details | {
-            "steering": {"inputs": list(map(self.launch.label, inputs)), "copies": list(copies)},
+            "steering": {
+                "inputs": list(map(self.launch.label, inputs)),
+                "addresses": list(map(self.launch.label, addresses)),
+                "copies": list(copies),
+            },
             "locals": self.locals,
             "frame": self.stack.largest,
             "words": self.requests.most_words,

@@ -154,7 +154,7 @@ class NvvmEmitter(Emitter):
         """A derivative's own float32 division is good to two ulps, at a third of the cost."""
         if type(op) is arith.DivfOp and op.results[0].type == f32 and op.fastmath == DERIVED:
             return self.call("float", "llvm.nvvm.div.full", *map(self.typed, op.operands))
-        return super().arithmetic(op)
+        return functions.high_word(self, op) or super().arithmetic(op)
 
     def simple(self, op: Operation) -> str | None:
         return assembly.user_code(self, op) if isinstance(op, ptx.AsmOp) else super().simple(op)

@@ -38,6 +38,7 @@ double until(double* d_y) {
     while (first(d_y) < 100) step<<<1, 4>>>(d_y, d_y, 1);
     return first(d_y);
 }
+void by_address(double* d_y, const double* p, const double* q) { by_number(d_y, p < q); }
 void checked(double* d_y, double a) {
     bump<<<1, 4>>>(d_y);
     assert(a > 0);
@@ -83,6 +84,16 @@ def test_a_forward_call_that_goes_another_way_acts_once(device, replays, name):
         given = {"d_a" if "data" in name else "a": a if "number" in name else np.array([a])}
         assert forward(device, f, {"d_y": np.zeros(4), **given})["d_y"][0] == 1 + (a > 0)
     assert replays == ([] if name == "by_later_data" else [True, False, True, False])
+
+
+def test_addresses_on_the_host_may_steer(device, replays):
+    f, memory = function(device, SOURCE, "by_address"), np.zeros(9)
+    low, high = memory[:2], memory[4:6]
+    for p, q in [(low, high)] * 3 + [(high, low)]:
+        (y,) = device.put({"y": np.zeros(4)}).values()
+        f(y, p, q)
+        assert y[0] == 1 + (p is low)
+    assert replays == [True, False]
 
 
 def test_a_gradient_follows_a_loop_that_data_ends(device, replays):

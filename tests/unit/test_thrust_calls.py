@@ -145,6 +145,12 @@ def test_the_callers_vector_keeps_its_size(device):
     assert y.tolist() == [1, 1]
 
 
+def test_a_vector_that_may_move_cannot_be_passed_twice(device):
+    f = function(device, HEAD + "void f(Vector& d_x, const Vector& d_y) { d_x = d_y; }")
+    with refusal("may resize or replace 'd_x'"):
+        forward(device, f, dict.fromkeys(("d_x", "d_y"), np.ones(2)))
+
+
 def test_a_functor_may_have_a_custom_derivative(device):
     f = function(
         device,
@@ -223,6 +229,20 @@ def test_a_transform_is_not_moved_past_a_write(device, between):
     f, x = function(device, FUSED.replace("BETWEEN", between)), random(9)
     found = forward(device, f, {"d_x": x, "a": 0.5, "spare": 0})["return"]
     assert_close(found, np.sum(0.5 * (x * x + 0.5)))
+
+
+def test_a_transform_is_not_moved_past_a_write_to_a_variable(device):
+    source = """__device__ double table[4];
+    double f(const double* x) {
+        double *p, later[4] = {9, 9, 9, 9};
+        cudaMemcpyToSymbol(table, x, 32);
+        cudaGetSymbolAddress((void**)&p, table);
+        Vector negated(4);
+        thrust::transform(thrust::device, p, p + 4, negated.begin(), -_1);
+        cudaMemcpyToSymbol(table, later, 32);
+        return thrust::reduce(ALL(negated));
+    }"""
+    assert forward(device, function(device, HEAD + source), {"x": np.ones(4)})["return"] == -4
 
 
 @pytest.mark.parametrize("disable", [None, "hoist-divisions", "hoist-loads"])

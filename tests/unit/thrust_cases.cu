@@ -80,7 +80,8 @@ CASE(transform_unary) {
 }
 
 CASE(transform_binary_in_place) {
-    thrust::transform(ALL(x), y.begin(), x.begin(), LAMBDA(double p, double q) { return a * p * q; });
+    thrust::transform(
+        ALL(x), y.begin(), x.begin(), LAMBDA(double p, double q) { return a * p * q; });
     return 0;
 }
 
@@ -208,7 +209,8 @@ CASE(reduce_product_with_a_zero) {
 }
 
 CASE(reduce_extremes) {
-    return thrust::reduce(ALL(x), -a, thrust::maximum<double>()) * thrust::reduce(ALL(y), a, thrust::minimum<double>());
+    return thrust::reduce(ALL(x), -a, thrust::maximum<double>()) *
+           thrust::reduce(ALL(y), a, thrust::minimum<double>());
 }
 
 CASE(reduce_any_operator) {
@@ -225,7 +227,8 @@ CASE(reduce_tuples) {
 
 CASE(reduce_structs) {
     thrust::device_vector<Affine> pairs(n);
-    thrust::transform(ALL(x), y.begin(), pairs.begin(), LAMBDA(double p, double q) { return Affine{p * p, q}; });
+    thrust::transform(
+        ALL(x), y.begin(), pairs.begin(), LAMBDA(double p, double q) { return Affine{p * p, q}; });
     Affine sum = thrust::reduce(ALL(pairs), Affine{a, 0}, LAMBDA(Affine p, Affine q) {
         return Affine{p.scale + q.scale, p.shift + q.shift};
     });
@@ -235,7 +238,9 @@ CASE(reduce_structs) {
 CASE(reduce_complex) {
     typedef thrust::complex<double> Complex;
     thrust::device_vector<Complex> z(n);
-    thrust::transform(ALL(x), y.begin(), z.begin(), LAMBDA(double p, double q) { return thrust::polar(p, a * q); });
+    thrust::transform(
+        ALL(x), y.begin(), z.begin(),
+        LAMBDA(double p, double q) { return thrust::polar(p, a * q); });
     return thrust::abs(thrust::reduce(ALL(z)));
 }
 
@@ -245,7 +250,8 @@ CASE(transform_reduce) {
 
 CASE(transform_then_reduce) {
     Vector waves(n);
-    thrust::transform(ALL(x), y.begin(), waves.begin(), LAMBDA(double p, double q) { return sin(a * p) * q; });
+    thrust::transform(
+        ALL(x), y.begin(), waves.begin(), LAMBDA(double p, double q) { return sin(a * p) * q; });
     return thrust::reduce(ALL(waves));
 }
 
@@ -257,7 +263,8 @@ CASE(transforms_then_inner_product) {
 }
 
 CASE(inner_product) {
-    return thrust::inner_product(ALL(x), y.begin(), a) + thrust::inner_product(x.begin() + 1, x.end(), x.begin(), 0.0);
+    return thrust::inner_product(ALL(x), y.begin(), a) +
+           thrust::inner_product(x.begin() + 1, x.end(), x.begin(), 0.0);
 }
 
 CASE(inner_product_operators) {
@@ -271,7 +278,8 @@ CASE(min_max_element) {
 
 CASE(count_and_find) {
     double found = *thrust::find_if(ALL(x), _1 > 0.99);
-    return found * thrust::count_if(ALL(y), Positive()) + thrust::count(ALL(k), 1) + thrust::all_of(ALL(x), _1 < 2.0);
+    return found * thrust::count_if(ALL(y), Positive()) + thrust::count(ALL(k), 1) +
+           thrust::all_of(ALL(x), _1 < 2.0);
 }
 
 CASE(inclusive_sum) {
@@ -284,9 +292,33 @@ CASE(exclusive_sum_in_place) {
     return 0;
 }
 
+CASE(sums_of_parts_in_place) {
+    thrust::transform(ALL(x), y.begin(), a * _1 * _1);
+    for (int start = 0; start < n; start += 700)
+        thrust::inclusive_scan(y.begin() + start, y.begin() + start + 9, y.begin() + start);
+    return 0;
+}
+
+CASE(mixed_types) {
+    Vector wide(40);
+    thrust::sequence(ALL(wide), 0.25, 0.625);
+    thrust::device_vector<unsigned char> bytes(9, 100);
+    bytes[4] = 7;
+    thrust::exclusive_scan(ALL(wide), y.begin(), 0);
+    thrust::exclusive_scan(ALL(bytes), y.begin() + 40);
+    thrust::adjacent_difference(ALL(bytes), y.begin() + 50);
+    thrust::replace_copy_if(ALL(k), x.begin(), Odd(), a);
+    Ints whole(1);
+    thrust::reduce_by_key(bytes.begin(), bytes.begin() + 4, wide.begin() + 3,
+                          thrust::make_discard_iterator(), whole.begin());
+    return whole[0] + thrust::reduce(ALL(wide), 0) +
+           thrust::inner_product(ALL(wide), wide.begin(), 0);
+}
+
 CASE(sums_over_many_tiles) {
     Vector many(70 * n);
-    auto repeated = thrust::make_permutation_iterator(x.begin(), thrust::make_transform_iterator(Count(0), _1 % n));
+    auto repeated = thrust::make_permutation_iterator(
+        x.begin(), thrust::make_transform_iterator(Count(0), _1 % n));
     thrust::copy_n(repeated, many.size(), many.begin());
     thrust::exclusive_scan(ALL(many), many.begin(), a);
     thrust::copy(many.end() - n, many.end(), y.begin());
@@ -318,7 +350,9 @@ CASE(scan_recurrence_of_tuples) {
 
 CASE(scan_recurrence_of_structs) {
     thrust::device_vector<Affine> steps(n);
-    thrust::transform(ALL(x), y.begin(), steps.begin(), LAMBDA(double p, double q) { return Affine{1 - p * p / 99, q}; });
+    thrust::transform(
+        ALL(x), y.begin(), steps.begin(),
+        LAMBDA(double p, double q) { return Affine{1 - p * p / 99, q}; });
     thrust::exclusive_scan(ALL(steps), steps.begin(), Affine{1, a}, Then());
     thrust::transform(ALL(steps), y.begin(), LAMBDA(Affine p) { return p.shift; });
     return 0;
@@ -354,7 +388,8 @@ CASE(reduce_by_key_in_order) {
     auto steps = thrust::make_zip_iterator(x.begin(), y.begin());
     Vector scales(n), shifts(n);
     auto totals = thrust::make_zip_iterator(scales.begin(), shifts.begin());
-    thrust::reduce_by_key(ALL(k), steps, thrust::make_discard_iterator(), totals, thrust::equal_to<int>(), Then());
+    thrust::reduce_by_key(ALL(k), steps, thrust::make_discard_iterator(), totals,
+                          thrust::equal_to<int>(), Then());
     x = scales, y = shifts;
     return 0;
 }
@@ -362,7 +397,8 @@ CASE(reduce_by_key_in_order) {
 CASE(reduce_rows) {
     for (int width : {1, 1024, 2099}) {
         auto rows = thrust::make_transform_iterator(Count(0), _1 / width);
-        thrust::reduce_by_key(rows, rows + n, x.begin(), thrust::make_discard_iterator(), y.begin() + width - 1);
+        thrust::reduce_by_key(rows, rows + n, x.begin(), thrust::make_discard_iterator(),
+                              y.begin() + width - 1);
     }
     return 0;
 }
@@ -409,13 +445,17 @@ CASE(lower_bound) {
     Ints places(n);
     thrust::sequence(ALL(knots), -1.01, 0.05);
     thrust::lower_bound(ALL(knots), ALL(x), places.begin());
-    thrust::transform(ALL(x), thrust::make_permutation_iterator(y.begin(), places.begin()), x.begin(), _1 * _2);
-    return a * (thrust::upper_bound(ALL(knots), a) - knots.begin()) + thrust::binary_search(ALL(knots), 7.0);
+    thrust::transform(ALL(x), thrust::make_permutation_iterator(y.begin(), places.begin()),
+                      x.begin(), _1 * _2);
+    return a * (thrust::upper_bound(ALL(knots), a) - knots.begin()) +
+           thrust::binary_search(ALL(knots), 7.0);
 }
 
 CASE(iterators_nested) {
-    auto waves = thrust::make_transform_iterator(thrust::make_permutation_iterator(x.rbegin(), k.begin()), Wave{a});
-    thrust::transform(waves, waves + n, thrust::make_constant_iterator(a), thrust::make_transform_output_iterator(y.begin(), Wave{2 * a}), _1 * _2);
+    auto waves = thrust::make_transform_iterator(
+        thrust::make_permutation_iterator(x.rbegin(), k.begin()), Wave{a});
+    thrust::transform(waves, waves + n, thrust::make_constant_iterator(a),
+                      thrust::make_transform_output_iterator(y.begin(), Wave{2 * a}), _1 * _2);
     return 0;
 }
 

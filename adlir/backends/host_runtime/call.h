@@ -52,7 +52,8 @@ int adlir_host_fail(Call*, int site, Fault, u64 address);
 int adlir_host_ask(Call*, int site);
 int adlir_host_serve(Call*, int site);
 int adlir_host_follow(Call*, int site);
-int adlir_host_add(Call*, u64 target, const u8* first, const u8* second, const u8* kinds, u64 bytes);
+int adlir_host_add(Call*, u64 target, const u8* first, const u8* second, const u8* kinds,
+                   u64 bytes);
 int adlir_host_owns(Call*, int site, u64 address, u64 bytes);
 int adlir_host_worked(Call*, u64 bytes);
 

@@ -51,7 +51,8 @@ int adlir_host_follow(Call* call, int site) {
             case SET: memset((u8*)v[0], v[1], v[2]); break;
             case ADD: adlir_host_add(call, v[0], (u8*)v[1], (u8*)v[2], (u8*)v[3], v[4]); break;
             case DRIVER:
-                status = ((Driver)v[0])(v[1], v[2], v[3], v[4], v[5], v[6], v[7], v[8], v[9], v[10], v[11]);
+                status = ((Driver)v[0])(v[1], v[2], v[3], v[4], v[5], v[6], v[7], v[8], v[9], v[10],
+                                        v[11]);
                 break;
             case PYTHON:
                 if (!adlir_host_serve(call, v[0])) return 0;
@@ -70,7 +71,8 @@ int adlir_host_replay(Call* call, Replay* replay) {
     for (const u64* at = replay->relocations; at < replay->relocations_end; at += 3)
         registers[at[0]] = registers[at[1]] + at[2];
     call->script = replay->script, call->words = replay->words, call->serve = replay->serve;
-    call->locals = replay->locals, call->base = call->cursor = replay->tape, call->end = replay->tape_end;
+    call->locals = replay->locals, call->base = call->cursor = replay->tape,
+    call->end = replay->tape_end;
     if (adlir_host_follow(call, START)) replay->function(replay->arguments, call);
     if (!call->fault) adlir_host_follow(call, FINISH);
     return call->fault;

@@ -69,7 +69,7 @@ def import_host(llvm: str, entry: str, source: Source) -> ModuleOp:
     _type_memory(body, buffers)
     fuse_transforms(body, lowering.kernels, device)
     hosted = replace(_place_memory(kernel, lowering), sets=sets, reads=reads)
-    hosted = replace(hosted, returns=wrapper.returns)
+    hosted = replace(hosted, copied=wrapper.copied, returns=wrapper.returns)
     kernel.attributes[HOST] = to_attribute(hosted.to_data())
     return module_of(kernel)
 

@@ -133,7 +133,9 @@ class _Fusion:
         inputs = self.roots(_arguments(launch)[:-1])
         between = self.ops[self.ops.index(launch) + 1 : self.ops.index(reader) + 1]
         changed = self.roots(value for op in between for value in self.changed_by(op))
-        return inputs.isdisjoint(changed) and all(isinstance(r, OpResult) for r in changed)
+        # An argument may be another, and so may a variable of the device that is named twice.
+        symbols = {op.operands[0] for op in self.ops if kind_of(op) == "symbol"}
+        return changed.isdisjoint(inputs | symbols) and all(type(r) is OpResult for r in changed)
 
     def is_steady(self, found: _Temporary) -> bool:
         """A loop that reuses the array must take the same arm in every turn."""

@@ -46,7 +46,8 @@ class Wrapper:
         kinds = debug.node(debug.node(debug_of(self._function[2]))["type"])["types"]
         self._result = debug.resolve(debug.members(kinds)[0])
         self.returns = vectors.side_of(debug, self._result)
-        """As `Hosted` has it."""
+        self.copied: tuple[str, ...] = ()
+        """Both are as `Hosted` has them."""
 
     @property
     def slots(self) -> list[Slot]:
@@ -55,6 +56,7 @@ class Wrapper:
     def text(self, first: Collection[str], resized: Collection[str]) -> str:
         """It begins with the calls of `first`, and works on copies of the vectors in `resized`."""
         draft = self._draft = Draft(self._failures)
+        self.copied = tuple(sorted(resized))
         draft.before += [f"call void {function}()" for function in first]
         declared, debug = split_list(self._function[2]), self._debug
         if "..." in declared:

@@ -27,4 +27,8 @@ __ADLIR_PICK(maximum, a < b)
 
 #undef __ADLIR_PICK
 
+template <class Result, class F> __ADLIR_BOTH auto proclaim_return_type(F f) {
+  return [f](auto&&... a) -> Result { return f(static_cast<decltype(a)>(a)...); };
+}
+
 }  // namespace cuda

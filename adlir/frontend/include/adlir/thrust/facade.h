@@ -143,7 +143,14 @@ class iterator_adaptor
 };
 
 template <class It> auto distance(It first, It last) -> iterator_difference_t<It> {
-  return last - first;
+  typedef typename iterator_traits<It>::iterator_category Category;
+  if constexpr (std::is_convertible_v<Category, std::random_access_iterator_tag>) {
+    return last - first;
+  } else {
+    iterator_difference_t<It> count = 0;
+    for (; first != last; ++first) ++count;
+    return count;
+  }
 }
 template <class It, class Count> void advance(It& it, Count n) { it += n; }
 template <class It> It next(It it, iterator_difference_t<It> n = 1) { return it + n; }

@@ -1,6 +1,7 @@
 // thrust::device_vector. frontend/host/vectors.py knows its three members.
 #pragma once
 
+#include <__exception/exception.h>
 #include <__fwd/vector.h>
 #include <adlir/thrust/algorithms/copies.h>
 #include <adlir/thrust/algorithms/searches.h>
@@ -12,6 +13,12 @@ namespace thrust {
 
 template <class T> struct device_allocator { typedef T value_type; };
 template <class T> using device_malloc_allocator = device_allocator<T>;
+
+// For a `catch` to name. No call throws it.
+struct system_error : std::exception {};
+namespace system {
+using ::thrust::system_error;
+}
 
 struct no_init_t {};
 constexpr no_init_t no_init, default_init;
@@ -50,7 +57,7 @@ template <class T, class Allocator = device_allocator<T>> class device_vector {
     ::thrust::fill(begin(), end(), value);
   }
   template <class It, class = if_iterator<It>>
-  device_vector(It first, It last) : device_vector(last - first, no_init) {
+  device_vector(It first, It last) : device_vector(::thrust::distance(first, last), no_init) {
     ::thrust::copy(first, last, begin());
   }
   device_vector(std::initializer_list<T> list) : device_vector(list.begin(), list.end()) {}
@@ -83,6 +90,7 @@ template <class T, class Allocator = device_allocator<T>> class device_vector {
     device_vector(first, last).swap(*this);
   }
 
+  Allocator get_allocator() const { return {}; }
   size_t size() const { return __size; }
   size_t capacity() const { return __room; }
   size_t max_size() const { return ~size_t(0) / sizeof(T); }
@@ -135,7 +143,8 @@ template <class T, class Allocator = device_allocator<T>> class device_vector {
   }
   void pop_back() { --__size; }
 
-  template <class It, class = if_iterator<It>> iterator insert(const_iterator at, It first, It last) {
+  template <class It, class = if_iterator<It>>
+  iterator insert(const_iterator at, It first, It last) {
     size_t before = at - cbegin();
     device_vector given(first, last), rest(at, cend());
     resize(__size + given.size(), no_init);

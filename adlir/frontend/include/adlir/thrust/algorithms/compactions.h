@@ -9,7 +9,8 @@
 namespace thrust {
 namespace __impl {
 
-template <class P, class It, class Out, class Test> Out kept(P p, long n, It first, Out out, Test test) {
+template <class P, class It, class Out, class Test>
+Out kept(P p, long n, It first, Out out, Test test) {
   return out + __impl::select(p, n, test, __impl::mover(first, out));
 }
 
@@ -27,7 +28,8 @@ template <class P, class It, class Stencil, class Out, class Test>
 Out copy_if(P p, It first, It last, Stencil stencil, Out out, Test test) {
   return __impl::kept(p, last - first, first, out, __impl::applied(test, stencil));
 }
-template <class P, class It, class Out, class Test> Out copy_if(P p, It first, It last, Out out, Test test) {
+template <class P, class It, class Out, class Test>
+Out copy_if(P p, It first, It last, Out out, Test test) {
   return __impl::copy_if(p, first, last, first, out, test);
 }
 
@@ -39,7 +41,8 @@ template <class P, class It, class Out, class Test>
 Out remove_copy_if(P p, It first, It last, Out out, Test test) {
   return __impl::remove_copy_if(p, first, last, first, out, test);
 }
-template <class P, class It, class Out, class T> Out remove_copy(P p, It first, It last, Out out, T value) {
+template <class P, class It, class Out, class T>
+Out remove_copy(P p, It first, It last, Out out, T value) {
   return __impl::remove_copy_if(p, first, last, out, __impl::equals(value));
 }
 
@@ -62,12 +65,14 @@ template <class P, class It, class Out, class Same = equal_to<>>
 Out unique_copy(P p, It first, It last, Out out, Same same = {}) {
   return __impl::kept(p, last - first, first, out, __impl::firsts(first, same));
 }
-template <class P, class It, class Same = equal_to<>> It unique(P p, It first, It last, Same same = {}) {
+template <class P, class It, class Same = equal_to<>>
+It unique(P p, It first, It last, Same same = {}) {
   return __impl::kept(p, last - first, first, __impl::firsts(first, same));
 }
 template <class P, class It, class Same = equal_to<>>
 ptrdiff_t unique_count(P p, It first, It last, Same same = {}) {
-  return __impl::count_if(p, counting_iterator(0l), counting_iterator(last - first), __impl::firsts(first, same));
+  return __impl::count_if(p, counting_iterator(0l), counting_iterator(last - first),
+                          __impl::firsts(first, same));
 }
 template <class P, class Keys, class It, class Labels, class Out, class Same = equal_to<>>
 pair<Labels, Out> unique_by_key_copy(P p, Keys keys, Keys last, It values, Labels labels, Out out,
@@ -85,7 +90,8 @@ pair<Keys, It> unique_by_key(P p, Keys keys, Keys last, It values, Same same = {
 }
 
 template <class P, class It, class Stencil, class Yes, class No, class Test>
-pair<Yes, No> stable_partition_copy(P p, It first, It last, Stencil stencil, Yes yes, No no, Test test) {
+pair<Yes, No> stable_partition_copy(P p, It first, It last, Stencil stencil, Yes yes, No no,
+                                    Test test) {
   return {__impl::copy_if(p, first, last, stencil, yes, test),
           __impl::remove_copy_if(p, first, last, stencil, no, test)};
 }
@@ -101,7 +107,8 @@ template <class P, class It, class Stencil, class Test>
 It stable_partition(P p, It first, It last, Stencil stencil, Test test) {
   buffer<value_t<It>, P> sorted(last - first);
   auto middle = __impl::copy_if(p, first, last, stencil, sorted.get(), test);
-  __impl::copy(p, sorted.get(), __impl::remove_copy_if(p, first, last, stencil, middle, test), first);
+  __impl::copy(p, sorted.get(), __impl::remove_copy_if(p, first, last, stencil, middle, test),
+               first);
   return first + (middle - sorted.get());
 }
 template <class P, class It, class Test> It stable_partition(P p, It first, It last, Test test) {

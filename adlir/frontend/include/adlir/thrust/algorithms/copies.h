@@ -8,7 +8,8 @@
 namespace thrust {
 namespace __impl {
 
-template <class It, class Out> constexpr bool is_bytewise = is_array<It> && is_array<Out, value_t<It>>;
+template <class It, class Out>
+constexpr bool is_bytewise = is_array<It> && is_array<Out, value_t<It>>;
 
 template <class It, class Out> Out copy(serial, It first, It last, Out out) {
   for (; first != last; ++first, ++out) *out = value_t<It>(*first);
@@ -18,7 +19,8 @@ template <class It, class Out> Out copy(parallel p, It first, It last, Out out) 
   long n = last - first;
   if constexpr (is_bytewise<It, Out>) {
     if (n > 0)
-      cudaMemcpy(__impl::address_of(out), __impl::address_of(first), n * sizeof(value_t<It>), cudaMemcpyDefault);
+      cudaMemcpy(__impl::address_of(out), __impl::address_of(first), n * sizeof(value_t<It>),
+                 cudaMemcpyDefault);
     return out + n;
   } else {
     return __impl::produce(p, n, out, __impl::reads(first));
@@ -33,7 +35,7 @@ template <class It, class Out> Out copy_across(It first, It last, Out out) {
   if constexpr (is_bytewise<It, Out>) {
     return __impl::copy(device, first, last, out);
   } else {
-    long n = last - first;
+    long n = ::thrust::distance(first, last);
     buffer<value_t<It>, policy_for<It>> sent(n);
     buffer<value_t<It>, policy_for<Out>> received(n);
     __impl::copy(policy_for<It>(), first, last, sent.get());
@@ -44,7 +46,9 @@ template <class It, class Out> Out copy_across(It first, It last, Out out) {
 
 // The elements of a range as they are now, for a parallel algorithm that overwrites them.
 template <class It> struct snapshot : buffer<value_t<It>> {
-  snapshot(It first, long n) : snapshot::buffer(n) { __impl::copy_n(device, first, n, this->get()); }
+  snapshot(It first, long n) : snapshot::buffer(n) {
+    __impl::copy_n(device, first, n, this->get());
+  }
 };
 
 template <class P, class Map, class It, class Out>
@@ -53,11 +57,13 @@ Out gather(P p, Map first, Map last, It source, Out out) {
 }
 template <class P, class Map, class Stencil, class It, class Out, class Test = identity<>>
 Out gather_if(P p, Map first, Map last, Stencil stencil, It source, Out out, Test test = {}) {
-  return __impl::produce_if(p, last - first, out, __impl::reads(permutation_iterator(source, first)),
+  return __impl::produce_if(p, last - first, out,
+                            __impl::reads(permutation_iterator(source, first)),
                             __impl::applied(test, stencil));
 }
 
-template <class P, class It, class Map, class Out> void scatter(P p, It first, It last, Map map, Out out) {
+template <class P, class It, class Map, class Out>
+void scatter(P p, It first, It last, Map map, Out out) {
   __impl::produce(p, last - first, permutation_iterator(out, map), __impl::reads(first));
 }
 template <class P, class It, class Map, class Stencil, class Out, class Test = identity<>>
@@ -82,7 +88,7 @@ template <class P, class It> void reverse(P p, It first, It last) {
   __impl::swap_ranges(p, first, first + (last - first) / 2, ::thrust::make_reverse_iterator(last));
 }
 
-template <class It, class Out, class Op = minus<>>
+template <class It, class Out, class Op = minus<value_t<It>>>
 Out adjacent_difference(serial, It first, It last, Out out, Op op = {}) {
   for (long i = last - first - 1; i >= 0; --i) {
     if (i) __impl::element(out, i) = op(__impl::value_at(first, i), __impl::value_at(first, i - 1));
@@ -90,7 +96,7 @@ Out adjacent_difference(serial, It first, It last, Out out, Op op = {}) {
   }
   return out + (last - first);
 }
-template <class It, class Out, class Op = minus<>>
+template <class It, class Out, class Op = minus<value_t<It>>>
 Out adjacent_difference(parallel p, It first, It last, Out out, Op op = {}) {
   snapshot<It> owner(first, last - first);
   __impl::map(p, last - first, [=, old = owner.get()](long i) mutable {
@@ -107,7 +113,8 @@ __ADLIR_WITH_POLICY(copy) __ADLIR_WITH_POLICY(copy_n)
 template <class It, class Out> Out copy(It first, It last, Out out) {
   if constexpr (__impl::has<__impl::serial, It, Out> && __impl::has<__impl::parallel, It, Out>) {
     return __impl::dispatch(device, [&](auto p) {
-      if constexpr (__is_same(decltype(p), __impl::serial)) return __impl::copy(p, first, last, out);
+      if constexpr (__is_same(decltype(p), __impl::serial))
+        return __impl::copy(p, first, last, out);
       else return __impl::copy_across(first, last, out);
     });
   } else {

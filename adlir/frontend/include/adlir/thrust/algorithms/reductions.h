@@ -12,7 +12,8 @@ namespace __impl {
 template <class T> using fetched_t = decltype(__impl::fetched(std::declval<T>()));
 
 // On the device, partial results have the type that the operator returns.
-template <class P, class Load, class T, class Op> T reduced(P p, long n, Load load, T first, Op op) {
+template <class P, class Load, class T, class Op>
+T reduced(P p, long n, Load load, T first, Op op) {
   typedef std::decay_t<decltype(op(first, load(0)))> Partial;
   return __impl::fold<std::conditional_t<__is_same(P, serial), T, Partial>>(p, n, load, first, op);
 }
@@ -57,7 +58,8 @@ It min_element(P p, It first, It last, Less before = {}) {
 }
 template <class P, class It, class Less = less<value_t<It>>>
 It max_element(P p, It first, It last, Less before = {}) {
-  return __impl::min_element(p, first, last, [=](auto& a, auto& b) mutable { return before(b, a); });
+  return __impl::min_element(p, first, last,
+                             [=](auto& a, auto& b) mutable { return before(b, a); });
 }
 template <class P, class It, class Less = less<value_t<It>>>
 pair<It, It> minmax_element(P p, It first, It last, Less before = {}) {
@@ -65,8 +67,15 @@ pair<It, It> minmax_element(P p, It first, It last, Less before = {}) {
 }
 
 template <class Keys, class Same> auto changes(Keys keys, Same same) {
-  return [=](long i) mutable { return !same(__impl::value_at(keys, i - 1), __impl::value_at(keys, i)); };
+  return [=](long i) mutable {
+    return !same(__impl::value_at(keys, i - 1), __impl::value_at(keys, i));
+  };
 }
+
+// What a sum is taken in by default: the output's type, if the output can be read.
+template <class It, class Out>
+using summed_t = value_t<std::conditional_t<
+    std::is_convertible_v<reference_t<Out>, value_t<Out>> && !__is_same(value_t<Out>, sink), Out, It>>;
 
 // Copies element i of one range to element k of another.
 template <class It, class Out> auto mover(It from, Out to) {
@@ -74,15 +83,16 @@ template <class It, class Out> auto mover(It from, Out to) {
 }
 
 template <class P, class Keys, class It, class Labels, class Out,
-          class Same = equal_to<value_t<Keys>>, class Op = plus<>>
+          class Same = equal_to<value_t<Keys>>, class Op = plus<summed_t<It, Out>>>
 pair<Labels, Out> reduce_by_key(P p, Keys keys, Keys last, It values, Labels labels, Out out,
                                 Same same = {}, Op op = {}) {
   auto label = [&] {
     if constexpr (__is_same(P, parallel) && __is_same(value_t<Labels>, sink)) return sink();
     else return __impl::mover(keys, labels);
   };
-  long count = __impl::fold_segments<value_t<It>>(p, last - keys, __impl::changes(keys, same),
-                                                  __impl::reads(values), label(), __impl::writes(out), op);
+  long count =
+      __impl::fold_segments<value_t<It>>(p, last - keys, __impl::changes(keys, same),
+                                         __impl::reads(values), label(), __impl::writes(out), op);
   return {labels + count, out + count};
 }
 

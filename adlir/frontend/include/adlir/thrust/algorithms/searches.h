@@ -42,7 +42,8 @@ template <class P, class It, class Test> bool all_of(P p, It first, It last, Tes
 
 template <class P, class It, class Other, class Same = equal_to<>>
 pair<It, Other> mismatch(P p, It first, It last, Other other, Same same = {}) {
-  long i = __impl::first_where(p, last - first, __impl::applied(::thrust::not_fn(same), first, other));
+  long i =
+      __impl::first_where(p, last - first, __impl::applied(::thrust::not_fn(same), first, other));
   return {first + i, other + i};
 }
 template <class P, class It, class Other, class Same = equal_to<>>
@@ -53,7 +54,8 @@ bool equal(P p, It first, It last, Other other, Same same = {}) {
 template <class P, class It, class Less = less<value_t<It>>>
 It is_sorted_until(P p, It first, It last, Less before = {}) {
   if (first == last) return last;
-  return first + 1 + __impl::first_where(p, last - first - 1, __impl::applied(before, first + 1, first));
+  return first + 1 +
+         __impl::first_where(p, last - first - 1, __impl::applied(before, first + 1, first));
 }
 template <class P, class It, class Less = less<value_t<It>>>
 bool is_sorted(P p, It first, It last, Less before = {}) {
@@ -91,7 +93,8 @@ template <class P, class Search, class T> long searched(P p, Search search, T va
 #define __ADLIR_SEARCH(name, search, Result, origin) \
   template <class P, class It, class T, class Less = less<>> \
   Result name(P p, It first, It last, T value, Less before = {}) { \
-    return origin + __impl::searched(p, __impl::search(first, last - first, before), __impl::fetched(value)); \
+    return origin + __impl::searched(p, __impl::search(first, last - first, before), \
+                                     __impl::fetched(value)); \
   } \
   template <class P, class It, class Values, class Out, class Less = less<>> \
   Out name(P p, It first, It last, Values values, Values end, Out out, Less before = {}) { \

@@ -65,7 +65,8 @@ void stable_sort_by_key(P p, Keys keys, Keys last, It values, Less before = {}) 
     __impl::copy_n(p, own.get(), n, keys);
   } else {
     buffer<unsigned, P> one(n), other(n);
-    unsigned* order = __impl::merge_order(p, n, __impl::reads(keys), before, one.get(), other.get());
+    unsigned* order =
+        __impl::merge_order(p, n, __impl::reads(keys), before, one.get(), other.get());
     __impl::permute(p, n, order, keys);
     __impl::permute(p, n, order, values);
   }
@@ -83,9 +84,10 @@ void sort(P p, It first, It last, Less before = {}) {
   __impl::stable_sort(p, first, last, before);
 }
 
-template <class P, class A, class B, class OfA, class OfB, class Keys, class Out, class Less = less<>>
-pair<Keys, Out> merge_by_key(P p, A a, A a_end, B b, B b_end, OfA of_a, OfB of_b, Keys keys, Out out,
-                             Less before = {}) {
+template <class P, class A, class B, class OfA, class OfB, class Keys, class Out,
+          class Less = less<>>
+pair<Keys, Out> merge_by_key(P p, A a, A a_end, B b, B b_end, OfA of_a, OfB of_b, Keys keys,
+                             Out out, Less before = {}) {
   long first = a_end - a, second = b_end - b, n = first + second;
   long items = __is_same(P, serial) ? n + 1 : merge_items;
   __impl::map(p, parts_of(n, items), [=](long part) mutable {
@@ -105,7 +107,9 @@ pair<Keys, Out> merge_by_key(P p, A a, A a_end, B b, B b_end, OfA of_a, OfB of_b
 }
 template <class P, class A, class B, class Out, class Less = less<>>
 Out merge(P p, A a, A a_end, B b, B b_end, Out out, Less before = {}) {
-  return __impl::merge_by_key(p, a, a_end, b, b_end, no_values(), no_values(), out, no_values(), before).first;
+  return __impl::merge_by_key(p, a, a_end, b, b_end, no_values(), no_values(), out, no_values(),
+                              before)
+      .first;
 }
 
 }  // namespace __impl

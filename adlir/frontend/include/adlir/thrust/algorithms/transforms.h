@@ -32,7 +32,8 @@ template <class P, class It, class F> It for_each(P p, It first, It last, F f) {
   return __impl::for_each_n(p, first, last - first, f);
 }
 
-template <class P, class It, class Out, class F> Out transform(P p, It first, It last, Out out, F f) {
+template <class P, class It, class Out, class F>
+Out transform(P p, It first, It last, Out out, F f) {
   return __impl::produce(p, last - first, out, __impl::applied(f, first));
 }
 template <class P, class It, class Other, class Out, class F>
@@ -51,7 +52,8 @@ Out produce_if(P p, long n, Out out, Value value, Test test) {
 
 template <class P, class It, class Stencil, class Out, class F, class Test>
 Out transform_if(P p, It first, It last, Stencil stencil, Out out, F f, Test test) {
-  return __impl::produce_if(p, last - first, out, __impl::applied(f, first), __impl::applied(test, stencil));
+  return __impl::produce_if(p, last - first, out, __impl::applied(f, first),
+                            __impl::applied(test, stencil));
 }
 template <class P, class It, class Out, class F, class Test>
 Out transform_if(P p, It first, It last, Out out, F f, Test test) {
@@ -111,11 +113,11 @@ template <class P, class It, class T> void replace(P p, It first, It last, T old
 
 template <class P, class It, class Stencil, class Out, class Test, class T>
 Out replace_copy_if(P p, It first, It last, Stencil stencil, Out out, Test test, T value) {
-  value_t<It> chosen = value;
-  return __impl::produce(p, last - first, out, [=](long i) mutable {
-    if (test(__impl::element(stencil, i))) return chosen;
-    return __impl::value_at(first, i);
+  __impl::map(p, last - first, [=, value = __impl::fetched(value)](long i) mutable {
+    if (test(__impl::element(stencil, i))) __impl::element(out, i) = value;
+    else __impl::element(out, i) = __impl::value_at(first, i);
   });
+  return out + (last - first);
 }
 template <class P, class It, class Out, class Test, class T>
 Out replace_copy_if(P p, It first, It last, Out out, Test test, T value) {

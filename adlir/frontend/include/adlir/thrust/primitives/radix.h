@@ -1,5 +1,5 @@
-// The stable sort of numbers, a byte at a time. Given the keys, a pass only moves elements, so it is
-// linear, and its transpose moves them back.
+// The stable sort of numbers, a byte at a time. Given the keys, a pass only moves elements, so it
+// is linear, and its transpose moves them back.
 #pragma once
 
 #include <adlir/thrust/primitives/running_sums.h>
@@ -108,7 +108,8 @@ struct tile_routes {
     Bits own[radix_items];
     if (back) __syncthreads();
     for (int k = 0; k < radix_items; ++k)
-      own[k] = back ? sorted[target(::min(place(k), count - 1))] : unsorted[::min(source(k), count - 1)];
+      own[k] =
+          back ? sorted[target(::min(place(k), count - 1))] : unsorted[::min(source(k), count - 1)];
     if (!back) __syncthreads();
     for (int k = 0; k < radix_items; ++k) stage[back ? place(k) : places[k]] = own[k];
     __syncthreads();
@@ -152,7 +153,8 @@ template <class Less, class K, class V> __ADLIR_HOST void radix_sort(long n, K* 
   for (int shift = 0; shift < 8 * sizeof(K); shift += 8) {
     digit_of digit = {shift, is_falling<K, Less> ? radix - 1u : 0};
     __impl::count_digits_kernel<K><<<tiles, block_size>>>(k, n, digit, offsets.get());
-    __impl::running_sums<true, std::enable_if_t<sizeof(K) != 0, unsigned>>(cells, offsets.get(), offsets.get());
+    __impl::running_sums<true, std::enable_if_t<sizeof(K) != 0, unsigned>>(cells, offsets.get(),
+                                                                           offsets.get());
     __impl::radix_kernel<K, V><<<tiles, block_size>>>({k, n}, {offsets.get(), cells}, digit, {k, n},
                                                       {to_k, n}, {v, n}, {to_v, n}, {});
     std::swap(k, to_k), std::swap(v, to_v);

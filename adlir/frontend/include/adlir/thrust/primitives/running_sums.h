@@ -48,7 +48,9 @@ __ADLIR_BOTH long level_start(long tiles, int level) {
 template <class T> __ADLIR_DEVICE T sum_before(notice<T>* board, int tile, T own) {
   __shared__ T of_levels[tree_levels];
   int lane = threadIdx.x % 32, level = threadIdx.x / 32;
-  auto node = [&](int level) { return board + level_start(gridDim.x, level) + (tile >> 5 * level); };
+  auto node = [&](int level) {
+    return board + level_start(gridDim.x, level) + (tile >> 5 * level);
+  };
   if (threadIdx.x == 0) node(0)->post(own);
   if (level < tree_levels) {
     int earlier = tile >> 5 * level & 31;
@@ -86,7 +88,9 @@ __global__ void running_sums_kernel(__adlir::input<T> terms, __adlir::input<T> f
     return start + (back ? pack<T>::tile - 1 - at : at);
   };
   auto item_of = [&](pack<T>& p, int item) -> T& { return p.items[back ? size - 1 - item : item]; };
-  auto pack_at = [&](const T* array, int k) { return (pack<T>*)(array + place(k, back * (size - 1))); };
+  auto pack_at = [&](const T* array, int k) {
+    return (pack<T>*)(array + place(k, back * (size - 1)));
+  };
 
   pack<T> packs[tile_packs] = {};
   if (from && is_whole) {
@@ -138,8 +142,9 @@ __global__ void running_sums_kernel(__adlir::input<T> terms, __adlir::input<T> f
 template <bool IsExclusive, class T>
 __ADLIR_HOST void running_sums(long n, const T* terms, T* sums, T* first = nullptr) {
   long tiles = parts_of(n, pack<T>::tile);
-  __impl::running_sums_kernel<IsExclusive, T><<<tiles, block_size>>>(
-      {const_cast<T*>(terms), n}, {first, 1}, {sums, n}, {nullptr, level_start(tiles, tree_levels)}, {});
+  __impl::running_sums_kernel<IsExclusive, T>
+      <<<tiles, block_size>>>({const_cast<T*>(terms), n}, {first, 1}, {sums, n},
+                              {nullptr, level_start(tiles, tree_levels)}, {});
 }
 
 }  // namespace thrust::__impl

@@ -43,12 +43,14 @@ __ADLIR_HOST void scan_chunks(long n, Load load, Store store, Op op, maybe<T> fi
     if constexpr (Levels) {
       T* all = totals.get();
       __impl::fold_chunks<false>(range, load, op, first, all);
-      __impl::scan_chunks<false, Levels - 1, T>(chunks, __impl::reads(all), __impl::writes(all), op, {});
+      __impl::scan_chunks<false, Levels - 1, T>(chunks, __impl::reads(all), __impl::writes(all), op,
+                                                {});
     } else {
       __builtin_trap();
     }
   }
-  __impl::scan_kernel<IsExclusive, T> __ADLIR_FOR_CHUNKS(chunks)(range, load, store, op, first, totals.get());
+  __impl::scan_kernel<IsExclusive, T> __ADLIR_FOR_CHUNKS(chunks)(range, load, store, op, first,
+                                                                 totals.get());
 }
 
 template <bool IsExclusive, class T, class Load, class Store, class Op>

@@ -123,13 +123,14 @@ __ADLIR_HOST void join_leads(long chunks, marks heads, Op op, T* totals, T* lead
 }
 
 template <class T, class Starts, class Load, class Label, class Store, class Op>
-__ADLIR_HOST long fold_segments(parallel, long n, Starts starts, Load load, Label label, Store store,
-                                Op op) {
+__ADLIR_HOST long fold_segments(parallel, long n, Starts starts, Load load, Label label,
+                                Store store, Op op) {
   if (n <= 0) return 0;
   marking heads(n, starts, std::true_type());
   long chunks = parts_of(n, chunk_size), count = heads.count();
   buffer<T> totals(count), leads(chunks);
-  __impl::segments_kernel __ADLIR_FOR_CHUNKS(chunks)(n, heads.get(), load, op, totals.get(), leads.get());
+  __impl::segments_kernel __ADLIR_FOR_CHUNKS(chunks)(n, heads.get(), load, op, totals.get(),
+                                                     leads.get());
   if (chunks > 1) __impl::join_leads(chunks, heads.get(), op, totals.get(), leads.get());
   if constexpr (!__is_same(Label, sink)) __impl::take_marked(n, heads.get(), label);
   __impl::map(device, count, [store, all = totals.get()](long k) mutable { store(k, all[k]); });

@@ -31,6 +31,7 @@ constexpr bool is_sum =
 
 // A value that may be absent, such as the first of a scan.
 template <class T> struct maybe {
+  static_assert(__is_constructible(T), "the values of a reduction or a scan need a default constructor");
   T value;
   bool is_present;
 };
