@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +19,7 @@ from adlir.hosted.warm import Ticket, array_of
 from adlir.machine.recording import MOST_HOST_BYTES, Recorder
 from adlir.machine.script import FIRST_GIVEN, Buffer, Register, Script
 from adlir.machine.transfers import Transfers
+from adlir.runtime import dtypes
 from adlir.runtime.arrays import NUMPY
 
 _SHARE = 2
@@ -130,6 +134,13 @@ class Recording:
             return twin.ctypes.data
         return self._registers[name] if isinstance(self._session.homes.get(name), Plain) else word
 
+    def _value(self) -> Callable[[], Any]:
+        """Reads the number that a replay has returned."""
+        if not (scalar := self._session.request.signature.returned):
+            return lambda: None
+        cell = self._twins[RETURN, PRIMAL]
+        return partial(dtypes.plain_number, cell, scalar) if scalar == "bf16" else cell.item
+
     def finish(self, outcome: Outcome) -> None:
         """A call that cannot be replayed is not recorded again."""
         session, recorder, stats = self._session, self.recorder, outcome.stats
@@ -154,7 +165,7 @@ class Recording:
         twins = [
             (n, twin) for (n, k), twin in self._twins.items() if n in likes and k == RESULTS[mode]
         ]
-        results = Results([*likes], arrays, twins, self._twins.get((RETURN, PRIMAL)), stats)
+        results = Results([*likes], arrays, twins, self._value(), stats)
         given, code = len(self._registers) + len(arrays), session.execution.code
         self._state.replay = Replay(code, mode, runner, program, arguments, results, given)
         self._state.tries = tries

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -30,7 +30,7 @@ class Results(NamedTuple):
     arrays: Sequence[tuple[str, Allocator]]
     """Those on the device. Their addresses follow the call's own words."""
     on_host: Sequence[tuple[str, np.ndarray]]
-    value: np.ndarray | None
+    value: Callable[[], Any]
     stats: Stats
 
 
@@ -61,7 +61,7 @@ class Replay:
         script, registers, moves = map(
             ctypes.addressof, (program.script, program.registers, program.relocations)
         )
-        self._header = (ctypes.c_uint64 * 11)(
+        self._header = (ctypes.c_uint64 * 11)(  # a Replay of host_runtime/script.c
             *(script, registers, moves, moves + 8 * len(program.relocations), code.address),
             *(program.registers[arguments], words, variables, tape, tape + INLINE_TAPE),
             self._server.address,
@@ -99,8 +99,7 @@ class Replay:
                 runner.leave(previous)
         for name, cell in results.on_host:
             found[name] = cell.copy()
-        value = None if results.value is None else results.value.item()
-        return Outcome(value, found, results.stats)
+        return Outcome(results.value(), found, results.stats)
 
     def _raise_if_final(self, fault: Fault, record: Any) -> None:
         site, address = record[FIELD["site"]], record[FIELD["address"]]

@@ -103,6 +103,7 @@ class Recorder(Transfers):
                     return operands[argument]
                 return argument if isinstance(argument, int) else Register(STREAM)
 
+            self.script.kept.append(call.owner)
             self._drive(call.function, *map(find, call.arguments))
 
     def _operand(self, word: int, is_address: bool) -> int:

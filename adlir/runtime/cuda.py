@@ -192,7 +192,8 @@ class CudaRunner(Runner):
                 launch(stream, address(pointers), 0)
 
         parameters = (*map(At, positions), *constants)
-        return described(step, "cuLaunchKernel", function.ptr, *geometry, None, parameters, 0)
+        arguments = (function.ptr, *geometry, None, parameters, 0)
+        return described(step, "cuLaunchKernel", *arguments, owner=function)
 
 
 def _line(threads: int) -> tuple[int, ...]:

@@ -30,11 +30,15 @@ class DriverCall(NamedTuple):
 
     function: str
     arguments: tuple[int | tuple[int, ...] | None, ...]
+    owner: object
+    """Of the handles among them."""
 
 
-def described(step: Step, function: str, *arguments: int | tuple[int, ...] | None) -> Step:
+def described(
+    step: Step, function: str, *arguments: int | tuple[int, ...] | None, owner: object = None
+) -> Step:
     """Notes that the step is no more than this call of CUDA's driver."""
-    vars(step)["call"] = DriverCall(function, arguments)
+    vars(step)["call"] = DriverCall(function, arguments, owner)
     return step
 
 

@@ -13,6 +13,18 @@ import adlir
 STEP = 1e-6
 SEEDS = {"x": random(LENGTH, seed=1), "y": random(LENGTH, seed=2), "return": 1.5}
 DIRECTION = {"x": random(LENGTH, seed=3), "y": random(LENGTH, seed=4), "a": 0.7}
+SLOW = {
+    *(
+        "reduce_by_key_in_order",
+        "reduce_rows",
+        "exclusive_scan_by_key",
+        "sort_rising",
+        "mixed_types",
+    ),
+    *("scan_recurrence_of_structs", "stable_sort_by_integer_key", "transform_exclusive_scan"),
+    *("reduce_complex", "gather_if_scatter_if", "stable_partition", "inner_product_operators"),
+}
+"""These compile much that others do too."""
 
 
 def run(device, f, args):
@@ -33,7 +45,9 @@ def warmed(device, derivative, args, **named):
     return first, call(args)
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=[pytest.mark.thorough] * (name in SLOW)) for name in CASES]
+)
 def test_program(device, name):
     f, args = function(device, source_of(CASES[name])), arguments()
     after = run(device, f, args)

@@ -11,7 +11,10 @@
 
 namespace thrust {
 
-template <class T> struct device_allocator { typedef T value_type; };
+template <class T> struct device_allocator {
+  typedef T value_type;
+  explicit device_allocator() {}
+};
 template <class T> using device_malloc_allocator = device_allocator<T>;
 
 // For a `catch` to name. No call throws it.
@@ -52,8 +55,12 @@ template <class T, class Allocator = device_allocator<T>> class device_vector {
   device_vector() {}
   device_vector(size_t n, no_init_t)
       : __start(__impl::allocate<T>(device, n)), __size(n), __room(n) {}
-  explicit device_vector(size_t n) : device_vector(n, no_init) { initialise(0); }
-  explicit device_vector(size_t n, const T& value) : device_vector(n, no_init) {
+  explicit device_vector(const Allocator&) {}
+  explicit device_vector(size_t n, const Allocator& = Allocator()) : device_vector(n, no_init) {
+    initialise(0);
+  }
+  explicit device_vector(size_t n, const T& value, const Allocator& = Allocator())
+      : device_vector(n, no_init) {
     ::thrust::fill(begin(), end(), value);
   }
   template <class It, class = if_iterator<It>>
@@ -90,7 +97,7 @@ template <class T, class Allocator = device_allocator<T>> class device_vector {
     device_vector(first, last).swap(*this);
   }
 
-  Allocator get_allocator() const { return {}; }
+  Allocator get_allocator() const { return Allocator(); }
   size_t size() const { return __size; }
   size_t capacity() const { return __room; }
   size_t max_size() const { return ~size_t(0) / sizeof(T); }
