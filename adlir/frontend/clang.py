@@ -31,7 +31,7 @@ _HOST_SIDE = "\n; The host's side\n"
 _REMEDIES = {
     "-includeadlir/containers.h": r"'(std::)?(tuple|array|make_tuple|tie|initializer_list)\b",
     "-std=c++17": r"no matching constructor|ambiguous|expected unqualified-id|result_of",
-    "-includeadlir/implied.h": r"in namespace 'std'",
+    "-includeadlir/implied.h": r"in namespace 'std'|undefined template 'std::",
 }
 """Options that bring clang closer to nvcc, and the errors after which each is tried."""
 

@@ -284,7 +284,7 @@ def test_tuples_are_assigned_on_the_device_under_cxx17(cpu):
     ("line", "cause"),
     [
         ("thrust::set_union(ALL(x), ALL(x), x.begin());", "set_union"),
-        ("thrust::default_random_engine engine;", "default_random_engine"),
+        ("thrust::universal_vector<int> v;", "universal_vector"),
         ("thrust::device_vector<double*> p(3); thrust::reverse(ALL(p));", "hold no pointers"),
     ],
 )

@@ -9,3 +9,11 @@
 #include <adlir/thrust/vector.h>
 #include <thrust/swap.h>
 #include <thrust/version.h>
+
+// The real ones bring these along.
+#ifdef __ADLIR_IMPLIED
+#include <algorithm>
+#include <iostream>
+#include <iterator>
+#include <vector>
+#endif

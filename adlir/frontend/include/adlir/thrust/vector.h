@@ -17,8 +17,11 @@ template <class T> struct device_allocator {
 };
 template <class T> using device_malloc_allocator = device_allocator<T>;
 
-// For a `catch` to name. No call throws it.
-struct system_error : std::exception {};
+// For the user's own checks. No call of ours throws it.
+struct system_error : std::exception {
+  template <class... A> system_error(const A&...) {}
+};
+inline int cuda_category() { return 0; }
 namespace system {
 using ::thrust::system_error;
 }
