@@ -1,7 +1,11 @@
 """adlir turns unmodified CUDA C++ kernels and host functions into their derivatives.
 
-The names below are the whole public API; the submodules may change.
+The names below are the whole public API, with `adlir.torch.op` and `adlir.jax.op`. The other
+submodules may change.
 """
+
+import importlib
+from types import ModuleType
 
 from adlir.checking import check
 from adlir.errors import AdlirError
@@ -29,3 +33,10 @@ __all__ = [
     "vjp",
 ]
 __version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> ModuleType:
+    """A framework is imported only when its submodule is first used."""
+    if name not in ("jax", "torch"):
+        raise AttributeError(f"module 'adlir' has no attribute {name!r}")
+    return importlib.import_module(f"adlir.{name}")

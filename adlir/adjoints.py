@@ -11,7 +11,7 @@ from adlir.dialects.signature import INTO, SEED, Slot
 from adlir.runtime import dtypes
 from adlir.runtime.arguments import Call, Groups, Signature
 from adlir.runtime.arrays import CPU, Array, place_name
-from adlir.runtime.routine import Fresh, Operands, Result, Work
+from adlir.runtime.routine import Fresh, Operands, Placed, Result, Work
 from adlir.runtime.runner import Runner
 
 
@@ -78,7 +78,7 @@ class Adjoints:
             if len(terms) > 1 or not layout.is_all_real:
                 self.sums[terms[0]] = Operands(terms, layout)
 
-    def take_into(self, into: Any) -> tuple[str, ...]:
+    def take_into(self, into: Any, is_placed: bool) -> tuple[str, ...]:
         """Returns the names to whose arrays a kernel may add: one for each array."""
         error = self.signature.error
         if not isinstance(into, Mapping):
@@ -104,11 +104,12 @@ class Adjoints:
             self._require_apart(what, array, others, "pass an array of its own")
             assert slot.pointee is not None
             self.work.values[INTO + name] = self._into[name] = array
-            self.results[name] = Operands((INTO + name,), slot.pointee)
+            added = Operands((INTO + name,), slot.pointee)
+            self.results[name] = Placed(INTO + name) if is_placed else added
         firsts: dict[int, str] = {}
         for name in filter(self._into.__contains__, self.slots):
             firsts.setdefault(self._into[name].address, name)
-        return tuple(firsts.values())
+        return () if is_placed else tuple(firsts.values())
 
     def let_write(self, written: Collection[str]) -> None:
         """For a gradient that leaves the kernel's results in its arguments."""
@@ -145,6 +146,5 @@ class Adjoints:
         self, what: str, array: Array, others: Mapping[str, Array], hint: str
     ) -> None:
         for other, a in others.items():
-            end = min(a.address + a.nbytes, array.address + array.nbytes)
-            if max(a.address, array.address) < end:
+            if array.overlaps(a):
                 raise self.signature.error(f"{what} overlaps {other}", hint)

@@ -25,6 +25,7 @@ from adlir.frontend.host.function import import_host
 from adlir.frontend.host.launches import import_launched
 from adlir.frontend.llvm.kernel import import_kernel
 from adlir.frontend.mlir import parse_mlir, print_mlir
+from adlir.frontend.scalars import load_scalars as load_scalars
 from adlir.frontend.source import Source
 from adlir.job import NO_CODE, Job
 from adlir.passes.analysis.activity import Request
@@ -109,8 +110,9 @@ def describe(module: ModuleOp) -> dict[str, Any]:
     slots, written = from_attribute(kernel.attributes[ir.SLOTS]), Memory(kernel.body.block).written
     pairs = zip(slots, kernel.body.block.args, strict=True)
     names = [slot["name"] for slot, argument in pairs if argument in written]
-    size = {"operations": 0, "shared": 0, "local": 0}
+    size = {"operations": 0, "atomics": 0, "shared": 0, "local": 0}
     for op in walk(kernel):
+        size["atomics"] += isinstance(op, mem.AtomicOp | mem.CompareSwapOp)
         size["operations"] += any(is_float(r.type) and constant(r) is None for r in op.results)
         if isinstance(op, mem.AllocaOp):
             size[op.space.data] += number(op, "size")
@@ -161,7 +163,7 @@ def optimise(
     steps = pipeline(job, grid, example, is_host).items()
     _run(module := module.clone(), [PASSES[name](**options) for name, options in steps])
     is_loose = any("volatile" in op.properties or PARTIAL in op.attributes for op in walk(module))
-    if is_loose and job.derivative is None:
+    if is_loose and job.derivative is None and not job.is_ordered:
         _run(module, [PASSES["converge"]()])
     return module
 

@@ -39,8 +39,16 @@ class Gradient:
     """The vector-Jacobian product of a kernel. `wrt` and `of` hold the names that it is for."""
 
     def __init__(
-        self, kernel: Kernel, chosen: Chosen, derivative: Derivative, tune: bool, memory: Budget
+        self,
+        kernel: Kernel,
+        chosen: Chosen,
+        derivative: Derivative,
+        tune: bool,
+        memory: Budget,
+        is_placed: bool = False,
     ) -> None:
+        """With `is_placed`, a call overwrites the arrays of `into`."""
+        self._is_placed = is_placed
         self._entry = entry = kernel._entry
         self._budget = memory.device
         self._chosen, self._derivative = chosen, derivative
@@ -192,6 +200,12 @@ class Gradient:
             job, runner = (choice or Choice()).apply(job._replace(target=target), runner)
             return entry.program(job, work, runner), choice
 
+    def _rehearse(self, launch: tuple[Any, ...], into: Arrays) -> None:
+        entry = self._entry
+        with quoting(entry.source):
+            runner = entry.runner(call := entry.signature.bind(*launch))
+            entry.rehearse(*self._prepare(call, runner, _LIKE_OUTPUTS, into, False), runner)
+
     def _tuner_for(self, job: Job) -> Tuner | None:
         return None if job.derivative and job.derivative.deterministic else self._tuner
 
@@ -207,7 +221,7 @@ class Gradient:
             adjoints.take_seeds(seeds, self._outputs, same)
         derivative = self._derivative._replace(
             deterministic=self._derivative.deterministic or runner.library.wants_determinism(),
-            into=() if into is None else adjoints.take_into(into),
+            into=() if into is None else adjoints.take_into(into, self._is_placed),
             primal=options.flag("primal", primal, self._entry.place),
         )
         if primal:

@@ -49,5 +49,7 @@ class Job(NamedTuple):
     """The pointers that are passed as a buffer and an offset, as `specialize` takes them."""
     is_survey: bool = False
     """Whether it only finds the footprints."""
+    is_ordered: bool = False
+    """Whether the kernel itself is to give the same bits on every run."""
     is_ours: bool = False
     """Whether the kernel is from our headers, and so leaves its tuning to the passes."""

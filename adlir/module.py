@@ -10,8 +10,9 @@ from adlir.errors import AdlirError, Place
 from adlir.frontend.source import Source
 from adlir.hosted.function import Function
 from adlir.job import Job
-from adlir.runtime.arguments import Spread
+from adlir.runtime.arguments import Call, Spread
 from adlir.runtime.routine import Work
+from adlir.runtime.runner import Runner
 from adlir.runtime.shortcuts import Shortcuts
 from adlir.runtime.tables import Packing, TableSignature
 from adlir.runtime.variables import Cell, Variables
@@ -23,8 +24,8 @@ Extents = int | Sequence[int]
 class Kernel:
     """A `__global__` function, called like `cupy.RawKernel`."""
 
-    def __init__(self, entry: Entry) -> None:
-        self._entry = entry
+    def __init__(self, entry: Entry, is_ordered: bool = False) -> None:
+        self._entry, self._is_ordered = entry, is_ordered
         self._shortcuts = Shortcuts(entry.signature, entry.quote)
 
     def __repr__(self) -> str:
@@ -62,12 +63,22 @@ class Kernel:
                 if name in signature.written and not array.is_writable:
                     raise signature.error(f"'{name}' is read-only, and the kernel writes it")
             runner = entry.runner(call, check)
-            job = Job(runner.target, call.geometry[3:6], None, *call.aliases(signature.written))
-            work = Work(call.geometry, call.values)
+            job, work = self._prepare(call, runner)
             _, routine = entry.perform(job, work, runner)
         if not check:
             given = (grid, block, args, shared_mem, None, None, False)
             self._shortcuts.learn(given, work, routine, signature.written)
+
+    def _prepare(self, call: Call, runner: Runner) -> tuple[Job, Work]:
+        aliases = call.aliases(self._entry.signature.written)
+        job = Job(runner.target, call.geometry[3:6], None, *aliases, is_ordered=self._is_ordered)
+        return job, Work(call.geometry, call.values)
+
+    def _rehearse(self, launch: tuple[Any, ...]) -> None:
+        entry = self._entry
+        with quoting(entry.source):
+            runner = entry.runner(call := entry.signature.bind(*launch))
+            entry.rehearse(*self._prepare(call, runner), runner)
 
 
 class Module:

@@ -48,11 +48,15 @@ class Chosen(NamedTuple):
         return slot_names(self.wrt, self.inputs), slot_names(self.of, self.outputs)
 
 
-def choose(f: Kernel | Function, wrt: Names, of: Names) -> Chosen:
-    """Left out, they are all that the function reads and all that it writes."""
+def require_function(f: Any) -> None:
     if not isinstance(f, Kernel | Function):
         kinds = "a kernel or a host function, such as module['name']"
         raise AdlirError(f"expected {kinds}, not {type(f).__name__}")
+
+
+def choose(f: Kernel | Function, wrt: Names, of: Names) -> Chosen:
+    """Left out, they are all that the function reads and all that it writes."""
+    require_function(f)
     entry = f._entry
     signature = f._signature if isinstance(f, Function) else entry.signature
     slots = signature.slots

@@ -54,7 +54,7 @@ def _kernel_steps(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> 
             "aligned": job.aligned,
             "null": job.null,
             "present": job.present,
-            "exclusive": bool(job.derivative and job.derivative.deterministic),
+            "exclusive": job.is_ordered or bool(job.derivative and job.derivative.deterministic),
         },
         **({"drop-diagnostics": {}} if job.derivative else {}),
         "simplify": {},
@@ -68,7 +68,8 @@ def _kernel_steps(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> 
         hoisting = {"hoist-divisions": {}, "hoist-loads": {"guarded": True}}
     if job.derivative is None:
         tuning: Steps = {"coarsen": {}, **hoisting, "lower-tape": {}} if job.is_ours else {}
-        return steps | {"fix-rounding": {}} | tuning
+        ordering: Steps = {"converge": {}, "fix-order": {}} if job.is_ordered else {}
+        return steps | {"fix-rounding": {}} | tuning | ordering
     steps |= _differentiation(job.derivative, hoisting)
     return {name: options for name, options in steps.items() if name not in job.derivative.disabled}
 

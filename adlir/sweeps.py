@@ -105,7 +105,8 @@ class Sweeps:
                 adjoints.results[in_direction(name, k)] = place if is_placed else result
             if not self.is_second:
                 self._mind_outputs(adjoints, same, k)
-        derivative = self.derivative._replace(deterministic=runner.library.wants_determinism())
+        deterministic = self.derivative.deterministic or runner.library.wants_determinism()
+        derivative = self.derivative._replace(deterministic=deterministic)
         aligned = self.entry.is_aligned(work.values)
         return Job(runner.target, call.geometry[3:6], derivative, same, aligned=aligned), work
 

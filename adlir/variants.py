@@ -18,7 +18,7 @@ from adlir.runtime.arguments import Call, Signature
 from adlir.runtime.arrays import CPU, NUMPY, Array
 from adlir.runtime.devices import runner_for
 from adlir.runtime.program import Program
-from adlir.runtime.routine import Routine, Work, perform
+from adlir.runtime.routine import Routine, Work, perform, require_bounds
 from adlir.runtime.runner import Runner
 from adlir.runtime.tables import TableSignature
 from adlir.runtime.variables import Variables
@@ -111,9 +111,11 @@ class Entry:
         compiled: Mapping[str, Any] | None = None,
         in_memory: bool = False,
         launched: Launched | None = None,
+        loaded: tuple[str, ...] = (),
     ) -> None:
         """`compiled` is clang's output and the digests of the headers, if they are at hand."""
         self._launched = launched
+        self._loaded = loaded
         self.call = Place(*launched.call) if launched and launched.call else None
         """If it is a library's kernel: that of the user's which launches it."""
         self.source = source
@@ -122,7 +124,8 @@ class Entry:
         self._in_memory = in_memory
         self._module: Any = None
         self._variants: dict[Job, list[Program]] = {}
-        key = _key(source, name, in_memory, launched, compiled and cache.digest(compiled["llvm"]))
+        digest = compiled and cache.digest(compiled["llvm"])
+        key = _key(source, name, in_memory, launched, loaded, digest)
         record = _fresh(cache.get(key))
         self._record = record or dict(compiled or _run_clang(source, name))
         if not record:
@@ -135,7 +138,7 @@ class Entry:
         self.uses_single_precision: bool = self._record["single"]
         self.uses_vectors: bool = self._record["vectors"]
         self.size: dict[str, int] = self._record["size"]
-        """Its floating-point operations, and its bytes of shared and of local memory."""
+        """Its floating-point operations, its atomics, and its bytes of shared and local memory."""
         hosted = self._record["hosted"]
         self.hosted: Hosted | None = hosted and Hosted.from_data(hosted)
         slots = [Slot.from_data(data) for data in self._record["slots"]]
@@ -147,8 +150,17 @@ class Entry:
     def _imported(self, compiler: ModuleType) -> Any:
         if self._module is None:
             given = (self._record["llvm"], self._in_memory, self._launched)
-            self._module = compiler.import_entry(self.source, self.name, *given)
+            module = compiler.import_entry(self.source, self.name, *given)
+            if self._loaded:
+                compiler.load_scalars(module, self._loaded)
+            self._module = module
         return self._module
+
+    def with_scalars_in_memory(self, names: tuple[str, ...]) -> Entry:
+        """The same kernel, with a pointer for each of these numbers."""
+        compiled = {"llvm": self._record["llvm"], "headers": self._record["headers"]}
+        given = (self.source, self.name, self._variables, compiled)
+        return Entry(*given, loaded=names) if names else self
 
     def with_variables_in_memory(self) -> Entry:
         """The same kernel, with a pointer for each variable that this one takes by value."""
@@ -211,6 +223,11 @@ class Entry:
         job = job._replace(derivative=derivative._replace(is_cramped=True))
         cut = self._variant(job, work, runner)
         return cut if 2 * runner.tape_bytes(cut, work.numbers(cut), 0) < least else whole
+
+    def rehearse(self, job: Job, work: Work, runner: Runner) -> None:
+        """Compiles for a call, and refuses it if its arrays are too small."""
+        program = self.program(job, work, runner)
+        require_bounds(runner.plan(program, work.numbers(program)))
 
     def perform(
         self, job: Job, work: Work, runner: Runner, budget: int | None = None

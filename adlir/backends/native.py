@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import ctypes.util
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -43,14 +43,14 @@ def compile_host_runtime() -> bytes:
     return compile_c(sorted(RUNTIME.with_name("host_runtime").glob("*.c")))
 
 
-def compile_c(sources: Iterable[Path]) -> bytes:
+def compile_c(sources: Iterable[Path], options: Sequence[str] = ()) -> bytes:
     """Files of our own. They include no C library, and declare what they call of it."""
     machine, context = host_machine(), llvm.create_context()
     module = parse("", machine, context)
     flags = ["-O2", "-ffreestanding", "-fno-stack-protector", "-fPIC", "-w", "-S", "-emit-llvm"]
     for source in sources:
         run = zig.clang(
-            [f"--target={machine.triple}", *flags, "-o", "-", source.name], source.parent
+            [f"--target={machine.triple}", *flags, *options, "-o", "-", source.name], source.parent
         )
         if run.returncode:
             raise AdlirError(f"cannot build adlir's {source.name}: {run.stderr.strip()}")
@@ -73,3 +73,6 @@ class Library:
 
     def address(self, symbol: str) -> int:
         return int(self._engine.get_function_address(symbol))
+
+    def variable(self, symbol: str) -> int:
+        return int(self._engine.get_global_value_address(symbol))

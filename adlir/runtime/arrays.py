@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 import sys
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -78,6 +78,10 @@ class Array(NamedTuple):
     @property
     def is_mutable(self) -> bool:
         return self.is_writable and not self.library.is_immutable
+
+    def overlaps(self, other: Array) -> bool:
+        end = min(self.address + self.nbytes, other.address + other.nbytes)
+        return max(self.address, other.address) < end
 
 
 def place_name(device: int) -> str:
@@ -214,28 +218,43 @@ def as_array(x: Any) -> Array:
     return array._replace(library=_Foreign(inner, namespace, shared.is_changed), dtype=dtype)
 
 
+def assign(target: Array, source: Array) -> None:
+    """Copies the bytes on a GPU's current stream, and waits if one side is on the host."""
+    gpu = source if target.device == CPU else target
+    if gpu.device == CPU:
+        ctypes.memmove(target.address, source.address, source.nbytes)
+    elif source.nbytes:
+        runtime, stream = cupy().cuda.runtime, gpu.library.stream_finder()(gpu.device)
+        with cupy().cuda.Device(gpu.device):
+            kind = runtime.memcpyDefault
+            runtime.memcpyAsync(target.address, source.address, source.nbytes, kind, stream)
+            if CPU in (target.device, source.device):
+                runtime.streamSynchronize(stream)
+
+
+def clear(array: Array) -> None:
+    if array.device == CPU:
+        ctypes.memset(array.address, 0, array.nbytes)
+    elif array.nbytes:
+        with cupy().cuda.Device(array.device):
+            stream = array.library.stream_finder()(array.device)
+            cupy().cuda.runtime.memsetAsync(array.address, 0, array.nbytes, stream)
+
+
+def empty(like: Array, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
+    """From the library of `like`, on its device."""
+    with nullcontext() if like.device == CPU else cupy().cuda.Device(like.device):
+        return like.library.allocator(shape, dtype, like.device)()[0]
+
+
 def to_numpy(array: Array) -> np.ndarray:
     """A copy in host memory."""
-    copy = np.empty(array.shape, array.dtype)
-    if array.device == CPU:
-        ctypes.memmove(copy.ctypes.data, array.address, array.nbytes)
-    elif array.nbytes:
-        runtime = cupy().cuda.runtime
-        with cupy().cuda.Device(array.device):
-            runtime.streamSynchronize(array.library.stream_finder()(array.device))
-            runtime.memcpy(
-                copy.ctypes.data, array.address, array.nbytes, runtime.memcpyDeviceToHost
-            )
+    assign(NUMPY.view(copy := np.empty(array.shape, array.dtype)), array)
     return copy
 
 
 def from_numpy(values: np.ndarray, like: Array) -> Any:
     """A copy on the GPU of `like`, from its pool."""
-    runtime = cupy().cuda.runtime
-    with cupy().cuda.Device(like.device):
-        copy, address = like.library.allocator(values.shape, values.dtype, like.device)()
-        if values.nbytes:
-            stream, kind = like.library.stream_finder()(like.device), runtime.memcpyHostToDevice
-            runtime.memcpyAsync(address, values.ctypes.data, values.nbytes, kind, stream)
-            runtime.streamSynchronize(stream)
+    copy = empty(like, values.shape, values.dtype)
+    assign(as_array(copy)._replace(library=like.library), NUMPY.view(values))
     return copy

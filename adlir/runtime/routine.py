@@ -303,6 +303,11 @@ def on_device(runner: Runner) -> Iterator[None]:
             runner.leave(previous)
 
 
+def require_bounds(plan: Plan | None) -> None:
+    if plan and plan.fault:
+        raise KernelFault(*plan.fault, "check the sizes that are passed, and the grid")
+
+
 def perform(
     runner: Runner, choose: Callable[[], Program], work: Work, budget: int | None = None
 ) -> tuple[dict[str, Any], Routine]:
@@ -317,8 +322,7 @@ def perform(
         if plan is None:
             cause = "the code that was compiled for this call does not suit it"
             raise AdlirError(cause, runner.place, "this is a fault in adlir; please report it")
-        if plan.fault:
-            raise KernelFault(*plan.fault, "check the sizes that are passed, and the grid")
+        require_bounds(plan)
         try:
             with on_device(runner):
                 routine = Routine(runner, program, plan, work)

@@ -51,6 +51,8 @@ class Cell:
         """By their offsets."""
         self._members: list[Any] | None = None
         self._is_known = variable.is_defined
+        self.version = 0
+        """How often it has been set, or may have been written."""
         self._lock = Lock()
         self.origin: tuple[Library, int] = NUMPY, CPU
         """Where it was last set from, and so where a call that has no other array runs."""
@@ -66,6 +68,7 @@ class Cell:
                 self._current.append(device)
             if is_written:
                 self._current, self._members = [device], None
+                self.version += 1
             return self._copies[device]._replace(library=library)
 
     def members(self, slots: Sequence[Slot]) -> list[Any]:
@@ -129,6 +132,7 @@ class Cell:
                 self._move(self._copies[device], source)
             self._pointers |= pointers
             self._is_known = True
+            self.version += 1
             self._members, self.origin = None, (source.library, source.device)
 
     def _encode(self, given: Any) -> tuple[bytearray, dict[int, Any]]:
