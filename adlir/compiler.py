@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import ModuleOp, f32
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
+from adlir import inspection, plugins
 from adlir.backends import native, ptx
 from adlir.dialects import host, mem
 from adlir.dialects.hosted import HOST, RETURN, Launched, is_region
@@ -24,10 +25,10 @@ from adlir.frontend.clang import split_sides
 from adlir.frontend.host.function import import_host
 from adlir.frontend.host.launches import import_launched
 from adlir.frontend.llvm.kernel import import_kernel
-from adlir.frontend.mlir import parse_mlir, print_mlir
+from adlir.frontend.mlir import context, parse_mlir, print_mlir
 from adlir.frontend.scalars import load_scalars as load_scalars
 from adlir.frontend.source import Source
-from adlir.job import NO_CODE, Job
+from adlir.job import NO_CODE, Derivative, Job
 from adlir.passes.analysis.activity import Request
 from adlir.passes.analysis.decisions import decisions
 from adlir.passes.analysis.memory import Memory
@@ -150,9 +151,22 @@ def first_decision(module: ModuleOp) -> Place | None:
 def _run(module: ModuleOp, passes: Sequence[ModulePass]) -> None:
     verified: Verified = {}
     for step in passes:
-        step.apply(Context(), module)
+        with inspection.watching(step.name, lambda: to_text(module), lambda: len(walk(module))):
+            if type(step) is not PASSES.get(step.name):
+                _run_plugin(module, step)
+            else:
+                step.apply(Context(), module)
         if os.environ.get("ADLIR_DEBUG"):
             verify(module, verified)
+
+
+def _run_plugin(module: ModuleOp, step: ModulePass) -> None:
+    try:
+        step.apply(context(), module)
+        verify(module, {})
+    except Exception as problem:
+        cause = f"the pass '{step.name}' has failed ({type(problem).__name__}: {problem})"
+        raise AdlirError(cause, getattr(problem, "place", None)) from problem
 
 
 def optimise(
@@ -160,8 +174,13 @@ def optimise(
 ) -> ModuleOp:
     """A copy of `module` that is ready for a back end."""
     is_host = any(HOST in kernel.attributes for kernel in ir.kernels(module))
-    steps = pipeline(job, grid, example, is_host).items()
-    _run(module := module.clone(), [PASSES[name](**options) for name, options in steps])
+    derivative, passes = job.derivative or Derivative((), ()), []
+    for name, options in pipeline(job, grid, example, is_host).items():
+        passes += [] if name in derivative.disabled else [PASSES[name](**options)]
+        passes += [
+            p for anchor, text in derivative.after if anchor == name for p in plugins.parse(text)
+        ]
+    _run(module := module.clone(), passes)
     is_loose = any("volatile" in op.properties or PARTIAL in op.attributes for op in walk(module))
     if is_loose and job.derivative is None and not job.is_ordered:
         _run(module, [PASSES["converge"]()])

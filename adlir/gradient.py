@@ -241,6 +241,7 @@ def vjp(
     deterministic: bool = False,
     tune: bool = False,
     memory: Budget | None = None,
+    after: Mapping[str, str] | None = None,
 ) -> Gradient: ...
 @overload
 def vjp(
@@ -263,14 +264,15 @@ def vjp(
     tune: bool = False,
     memory: Budget | None = None,
     progress: bool | Report = False,
+    after: Mapping[str, str] | None = None,
 ) -> Gradient | HostGradient:
     """The gradient of a kernel or a host function, in reverse mode.
 
     `wrt` defaults to every floating-point input that the kernel reads, and `of` to every
     floating-point buffer that it writes. `disable` leaves optimising passes out, and defaults to
     the comma-separated names in ADLIR_DISABLE. With `deterministic`, a call gives the same bits
-    on every run. With `tune`, the first call on a GPU times some candidates,
-    and keeps the fastest. Code is generated at the first call.
+    on every run. With `tune`, the first call on a GPU times some candidates, and keeps the fastest.
+    `after` maps names of passes to pipelines that follow them. Code is generated at the first call.
 
     `memory` bounds what a call keeps for its reverse sweep. For a host function, `of` also defaults
     to "return", and `progress` shows a bar, or is called with the steps done and their total.
@@ -285,13 +287,13 @@ def vjp(
         raise AdlirError(cause, hint="tune once, and pass what explain shows as disable")
     derivative = Derivative(*chosen.slots, disabled, deterministic)
     if isinstance(f, Function):
-        options.require_unset(f, tune=tune)
+        options.require_unset(f, tune=tune, after=after)
         return HostGradient(f, derivative, options.settings(memory, progress))
     options.require_unset(f, progress=progress)
     if tune and as_budget(memory).device is not None:
         cause = "tune and memory exclude each other: the timed candidates would not keep to it"
         raise AdlirError(cause, hint="tune once, and pass what explain shows as disable")
-    return Gradient(f, chosen, derivative, tune, as_budget(memory))
+    return Gradient(f, chosen, options.following(after, derivative), tune, as_budget(memory))
 
 
 def _of_return(f: Function, wrt: Names, disable: Names, deterministic: bool) -> Derivative:

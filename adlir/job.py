@@ -29,6 +29,8 @@ class Derivative(NamedTuple):
     """Whether the last differentiation takes every slope for one."""
     is_cramped: bool = False
     """Whether the whole tapes have been found not to fit."""
+    after: tuple[tuple[str, str], ...] = ()
+    """The name of a pass, and a pipeline of the user's that follows it."""
 
 
 class Job(NamedTuple):
@@ -49,6 +51,8 @@ class Job(NamedTuple):
     """The pointers that are passed as a buffer and an offset, as `specialize` takes them."""
     is_survey: bool = False
     """Whether it only finds the footprints."""
+    is_general: bool = False
+    """Whether it is to serve any sizes, and so prove nothing that rests on them."""
     is_ordered: bool = False
     """Whether the kernel itself is to give the same bits on every run."""
     is_ours: bool = False

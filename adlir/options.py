@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,10 @@ import numpy as np
 from adlir.dialects.hosted import RETURN
 from adlir.errors import AdlirError, Place
 from adlir.hosted.function import Function, Settings
+from adlir.job import NO_CODE, Derivative, Job
 from adlir.module import Kernel
 from adlir.parameters import Nests, by_default, find_nests, select, slot_names
-from adlir.pipeline import disabled_passes
+from adlir.pipeline import disabled_passes, pipeline
 from adlir.tape.budget import as_budget
 from adlir.tape.progress import as_progress
 from adlir.variants import quoting
@@ -105,6 +106,19 @@ def require_unset(f: Kernel | Function, **given: Any) -> None:
     for name, value in given.items():
         if value is not None and value is not False:
             raise AdlirError(f"{name} is for {other}, and not for {own}", f._entry.place)
+
+
+def following(after: Any, derivative: Derivative) -> Derivative:
+    """With the user's own passes."""
+    if after is None:
+        return derivative
+    if not isinstance(after, Mapping) or not all(isinstance(v, str) for v in after.values()):
+        raise AdlirError('after must be a dict such as {"reverse-diff": "my-pass{option=1}"}')
+    from adlir import plugins  # which loads xDSL
+
+    steps = pipeline(Job(NO_CODE, (1, 1, 1), derivative._replace(is_cramped=True)), (), {})
+    plugins.check(after, list(steps))
+    return derivative._replace(after=tuple(after.items()))
 
 
 def disabled(disable: Names) -> tuple[str, ...]:

@@ -35,6 +35,7 @@ Steps = dict[str, dict[str, Any]]
 def pipeline(
     job: Job, grid: Sequence[int], example: Mapping[str, int], is_host: bool = False
 ) -> Steps:
+    """Those that are disabled keep their places in it."""
     steps = _kernel_steps(job, grid, example)
     if not is_host:
         return steps
@@ -54,6 +55,7 @@ def _kernel_steps(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> 
             "aligned": job.aligned,
             "null": job.null,
             "present": job.present,
+            "general": job.is_general,
             "exclusive": job.is_ordered or bool(job.derivative and job.derivative.deterministic),
         },
         **({"drop-diagnostics": {}} if job.derivative else {}),
@@ -70,8 +72,7 @@ def _kernel_steps(job: Job, grid: Sequence[int], example: Mapping[str, int]) -> 
         tuning: Steps = {"coarsen": {}, **hoisting, "lower-tape": {}} if job.is_ours else {}
         ordering: Steps = {"converge": {}, "fix-order": {}} if job.is_ordered else {}
         return steps | {"fix-rounding": {}} | tuning | ordering
-    steps |= _differentiation(job.derivative, hoisting)
-    return {name: options for name, options in steps.items() if name not in job.derivative.disabled}
+    return steps | _differentiation(job.derivative, hoisting)
 
 
 def _differentiation(derivative: Derivative, hoisting: Steps) -> Steps:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
-from adlir import cache
+from adlir import cache, inspection
 from adlir.dialects.hosted import Hosted, Launched
 from adlir.dialects.signature import GEOMETRY, Slot, is_real
 from adlir.errors import AdlirError, Place
@@ -147,6 +147,11 @@ class Entry:
         self.signature = kind(slots, self._record["written"], self.place, cells)
         self._tested = [slot.name for slot in slots if slot.is_tested]
 
+    @property
+    def llvm(self) -> str:
+        """clang's output."""
+        return str(self._record["llvm"])
+
     def _imported(self, compiler: ModuleType) -> Any:
         if self._module is None:
             given = (self._record["llvm"], self._in_memory, self._launched)
@@ -242,7 +247,9 @@ class Entry:
             if runner.plan(program, work.numbers(program)):
                 return program
         key = [self.identity, job, runner.model if job.target.startswith("cpu") else None]
-        stored = cache.get(key) or []
+        # Nothing tells the cache when a plugin has been edited.
+        is_kept = not (job.derivative and job.derivative.after) and not inspection.is_watching()
+        stored = (is_kept and cache.get(key)) or []
         for program in map(Program, stored):
             if runner.plan(program, work.numbers(program)):
                 break
@@ -253,6 +260,7 @@ class Entry:
             example |= {f"device {key}": runner.ask(key) for key in ("threads", "memory")}
             with self.compiling() as (compiler, module):
                 program = Program(compiler.build(module, job, work.geometry[:3], example))
-            cache.put(key, [*stored, program.data][-MAX_VARIANTS:])
+            if is_kept:
+                cache.put(key, [*stored, program.data][-MAX_VARIANTS:])
         self._variants[job] = [*self._variants.get(job, ()), program][-MAX_VARIANTS:]
         return program

@@ -4,6 +4,7 @@ import argparse
 import statistics
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import torch
@@ -22,9 +23,7 @@ def run(ops: object, depth: int, length: int, steps: int) -> tuple[float, list[f
     for loss in train(model, data, 1e-4):
         losses.append(loss.item())
         times.append(time.perf_counter())
-    return 1e3 * statistics.median(
-        b - a for a, b in zip(times[3:], times[4:], strict=False)
-    ), losses
+    return 1e3 * statistics.median(b - a for a, b in pairwise(times[3:])), losses
 
 
 def main() -> None:

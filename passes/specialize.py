@@ -16,7 +16,7 @@ from adlir.passes.analysis.memory import ROOTS, null_tests
 from adlir.passes.scalarize import promote_locals
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder
-from adlir.passes.support.launch import EXAMPLE, EXCLUSIVE, KernelPass, Launch
+from adlir.passes.support.launch import EXAMPLE, EXCLUSIVE, GENERAL, KernelPass, Launch
 from adlir.passes.support.regions import erase, replace
 from adlir.passes.support.values import (
     accessed_type,
@@ -44,10 +44,10 @@ class SpecializePass(KernelPass):
     only a part. Without them, a buffer that is written overlaps no other. With `aligned` false,
     an array may start off a 16-byte boundary, and so be aligned unlike its gradient. With
     `exclusive`, all that the passes learn from the example is assumed, so that a call's code does
-    not depend on which calls came before it. `null` and `present` name pointers that are null and
-    that are not, so that the kernel's tests of them fold, and the unused side goes. `shifted`
-    holds "x=8+4" for a pointer that is 4 bytes, and a number of steps of 8, into the buffer that is
-    passed for it. That number is a further input, "offset of x".
+    not depend on which calls came before it. With `general`, only the block is. `null` and
+    `present` name pointers that are null and that are not, so that the kernel's tests of them fold,
+    and the unused side goes. `shifted` holds "x=8+4" for a pointer that is 4 bytes, and a number of
+    steps of 8, into the buffer passed for it. That number is a further input, "offset of x".
     """
 
     name = "specialize"
@@ -62,6 +62,7 @@ class SpecializePass(KernelPass):
     null: tuple[str, ...] = ()
     present: tuple[str, ...] = ()
     shifted: tuple[str, ...] = ()
+    general: bool = False
 
     def run(self, launch: Launch) -> None:
         grid, block = ((*shape, 1, 1)[:3] for shape in (self.grid, self.block))
@@ -75,11 +76,13 @@ class SpecializePass(KernelPass):
 
         used = {axis(op) for op in walk(launch.body) if type(op) in (gpu.BlockIdOp, gpu.GridDimOp)}
         fixed = {3 + k: extent for k, extent in enumerate(block)}
-        fixed |= {k: 1 for k in (1, 2) if k not in used}
+        fixed |= {k: 1 for k in (1, 2) if k not in used and not self.general}
         for index, extent in fixed.items():
             if launch.decide([f"{launch.name(launch.op.operands[index])} == {extent}"]) is None:
                 launch.op.operands[index] = launch.formula(str(extent))
 
+        if self.general:
+            launch.write(GENERAL, True)
         if not self.aligned:
             forget_alignment(launch.body)
         buffers = {launch.label(a): a for a in launch.body.args if a.type == mem.ptr}

@@ -27,11 +27,15 @@ def _toolkits() -> Iterator[Path]:
     yield from sorted(Path("/usr/local").glob("cuda*"), reverse=True)
 
 
+def find_libdevice() -> Path | None:
+    paths = (toolkit / "nvvm/libdevice/libdevice.10.bc" for toolkit in _toolkits())
+    return next((path for path in paths if os.access(path, os.R_OK)), None)
+
+
 @cache
 def _libdevice() -> bytes:
-    for toolkit in _toolkits():
-        with suppress(OSError):
-            return (toolkit / "nvvm/libdevice/libdevice.10.bc").read_bytes()
+    if path := find_libdevice():
+        return path.read_bytes()
     hint = "install adlir's 'cuda' extra, or set CUDA_HOME to a CUDA toolkit"
     raise AdlirError("the kernel calls CUDA's math library, and libdevice was not found", hint=hint)
 

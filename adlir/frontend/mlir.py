@@ -28,6 +28,7 @@ from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
 
+from adlir import plugins
 from adlir.dialects import FORMAT, ad, host, mem, ptx, rt, simt
 from adlir.errors import AdlirError, Place
 from adlir.passes.import_upstream import ATOMIC_KINDS, NAMES, ShuffleOp
@@ -45,6 +46,9 @@ def context() -> Context:
     ctx = Context()
     for dialect in DIALECTS:
         ctx.load_dialect(dialect)
+    for name, load in plugins.dialects().items():
+        if name not in ctx.registered_dialect_names:
+            ctx.register_dialect(name, load)
     return ctx
 
 

@@ -10,14 +10,14 @@ from itertools import count
 from typing import Any, ClassVar
 
 from xdsl.dialects import arith, gpu, scf
-from xdsl.dialects.builtin import ModuleOp, f32, i32
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from adlir.dialects import ad, host, mem, simt
 from adlir.dialects.ptx import AsmOp
 from adlir.passes.analysis.memory import Memory, space_of
-from adlir.passes.custom.erasure import drop_markers
 from adlir.passes.emit import halves
+from adlir.passes.emit.expansion import LOCAL_LIMIT, expand
 from adlir.passes.rules.scalar import function_name
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.halves import is_half
@@ -39,7 +39,6 @@ from adlir.passes.support.values import (
     walk,
 )
 
-_SHIFTS = (arith.ShLIOp, arith.ShRUIOp, arith.ShRSIOp)
 _BINARY = {
     **{"addi": "add", "subi": "sub", "muli": "mul", "andi": "and", "ori": "or", "xori": "xor"},
     **{"divsi": "sdiv", "divui": "udiv", "remsi": "srem", "remui": "urem"},
@@ -99,7 +98,7 @@ class Unit:
 class Emitter(ABC):
     GLOBAL_SPACE: ClassVar[str] = ""
     """Only a GPU has one."""
-    LOCAL_LIMIT: ClassVar[int] = 512 * 1024
+    LOCAL_LIMIT: ClassVar[int] = LOCAL_LIMIT
 
     def __init__(self, launch: Launch, unit: Unit) -> None:
         self.launch = launch
@@ -116,27 +115,7 @@ class Emitter(ABC):
         """Inside `simt.blocks`, the values of `blockIdx` and `gridDim`."""
 
     def prepare(self) -> None:
-        """Rewrites what has no single instruction."""
-        drop_markers(self.launch.body)
-        ops = walk(self.launch.body)
-        taping = (ad.TapeOp, ad.TripsOp, ad.RecordedOp, ad.ScaleOp)
-        if tape := next((op for op in ops if type(op) in taping), None):
-            raise refusal(tape, "the gradient's tape has no memory yet", "run lower-tape first")
-        local = [op for op in ops if type(op) is mem.AllocaOp and text(op, "space") == "local"]
-        if sum(number(op, "size") for op in local) > self.LOCAL_LIMIT:
-            largest = max(local, key=lambda op: number(op, "size"))
-            cause = f"a thread needs more than {self.LOCAL_LIMIT} bytes of local memory"
-            raise refusal(largest, cause)
-        for op in ops:
-            b = Builder.before(op)
-            if type(op) is ad.UnlessZeroOp:
-                erase(op, b.select(b.compare("oeq", op.operands[0], 0), 0, op.operands[1]))
-            elif type(op) in _SHIFTS and constant(op.operands[1]) is None:
-                erase(op, _clamped_shift(b, op))
-            elif type(op) is mem.ClearOp:
-                _expand_clear(b, *op.operands)
-                erase(op)
-        halves.compute_in_singles(self.launch.body)
+        expand(self.launch.body, self.LOCAL_LIMIT)
 
     @abstractmethod
     def emit(self) -> dict[str, Any]:
@@ -425,22 +404,6 @@ class Emitter(ABC):
 
 def padded(size: int, multiple: int = 16) -> int:
     return -(-size // multiple) * multiple
-
-
-def _clamped_shift(b: Builder, op: Operation) -> SSAValue:
-    """As on a GPU, a shift by the whole width or more shifts every bit out."""
-    value, amount = op.operands
-    is_short = b.compare("ult", amount, bits(value.type))
-    if type(op) is arith.ShRSIOp:
-        return b.op(type(op), value, b.select(is_short, amount, bits(value.type) - 1))
-    return b.select(is_short, b.op(type(op), value, amount), 0)
-
-
-def _expand_clear(b: Builder, buffer: SSAValue, size: SSAValue) -> None:
-    is_shared = space_of(buffer) == "shared"
-    words = b.resize(b.div(b.add(size, 3), 4), i32)
-    bounds = (b.thread_rank(), words, b.block_size()) if is_shared else (0, words, 1)
-    b.loop(bounds, (), lambda b, k, _: b.store(b.zero(f32), b.offset(buffer, k, 4)).results)
 
 
 def _literal(value: SSAValue) -> str:

@@ -7,36 +7,34 @@ from functools import partial
 from typing import Any
 
 from xdsl.context import Context
-from xdsl.dialects import arith, gpu, math
+from xdsl.dialects import gpu
 from xdsl.dialects.builtin import ModuleOp, f32
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from adlir.dialects import mem, ptx, simt
-from adlir.passes.analysis.cost import arithmetic_cost
 from adlir.passes.emit import assembly, functions, printing, vectors
+from adlir.passes.emit.gpu import (
+    has_sine_and_cosine,
+    is_alone,
+    is_long,
+    is_quick_division,
+    place_shared,
+    unroll_count,
+)
 from adlir.passes.emit.llvm import Emitter, Unit, llvm_type, padded, replace_by_code, symbol
-from adlir.passes.support.builder import DERIVED, Builder
-from adlir.passes.support.launch import Launch, is_shared
-from adlir.passes.support.regions import Loop, body_ops, erase
+from adlir.passes.support.launch import Launch
+from adlir.passes.support.regions import Loop
 from adlir.passes.support.values import (
-    BARRIERS,
     accessed_type,
     base_of,
     bits,
     deep_recursion,
-    is_computable,
     is_pointer,
-    is_pure,
     number,
     text,
-    walk,
 )
 
-STATIC_SHARED_LIMIT = 48 * 1024
-_TINY_BODY, _SHORT_BODY = 32, 100
-_LONG_KERNEL = 1500
-"""Unless told that one block may take all registers, ptxas can give such a kernel only 32."""
 _SHARED = "addrspace(3)"
 _REGISTERS: dict[type[Operation], str] = {
     gpu.ThreadIdOp: "tid",
@@ -75,33 +73,20 @@ class NvvmEmitter(Emitter):
         self.vectors = vectors.vector_additions(launch, self.memory) if has_vectors else {}
 
     def prepare(self) -> None:
-        """Shared arrays that together pass the limit for static ones become dynamic."""
         super().prepare()
-        launch = self.launch
-        arrays = [op for op in walk(launch.body) if type(op) is mem.AllocaOp and is_shared(op)]
-        self.static_shared = sum(padded(number(op, "size")) for op in arrays)
-        if self.static_shared <= STATIC_SHARED_LIMIT:
-            return
-        for op in arrays:
-            size = str(padded(number(op, "size")))
-            erase(op, launch.add_shared(Builder.before(op), size, text(op, "label")))
-        self.static_shared = 0
+        self.static_shared = place_shared(self.launch)
 
     def emit(self) -> dict[str, Any]:
         body = self.launch.body
-        # `noalias` would let LLVM keep a value in a register across a barrier.
-        waits = (*BARRIERS, simt.WarpBarrierOp, simt.FenceOp)
-        is_alone = not any(isinstance(op, waits) for op in walk(self.launch.thread_body))
-        ops = self.unit.ops
-        angles = [{op.operands[0] for op in ops if type(op) is k} for k in (math.SinOp, math.CosOp)]
-        self.has_sine_and_cosine = not angles[0].isdisjoint(angles[1])
+        may_restrict = is_alone(self.launch)
+        self.has_sine_and_cosine = has_sine_and_cosine(self.unit.ops)
         self.sines: dict[tuple[SSAValue, Block | None], list[str]] = {}
         parameters = []
         for argument in body.args:
             name = f"%{self.fresh('p')}"
             if is_pointer(argument.type):
                 is_written = argument in self.memory.written
-                promise = ("noalias" if is_alone else "") if is_written else "noalias readonly"
+                promise = ("noalias" if may_restrict else "") if is_written else "noalias readonly"
                 parameters.append(f"ptr {self.GLOBAL_SPACE} {promise} {name}")
                 self.names[argument] = self.generic(name, self.GLOBAL_SPACE)
             elif bits(argument.type) == 1:
@@ -115,7 +100,7 @@ class NvvmEmitter(Emitter):
         bounds = f' "nvvm.maxntid"="{",".join(map(str, shape))}"' if shape else ""
         if self.options.registers:
             bounds += f' "nvvm.maxnreg"="{self.options.registers}"'
-        elif shape and arithmetic_cost(walk(body)) > _LONG_KERNEL:
+        elif shape and is_long(self.launch):
             bounds += ' "nvvm.minctasm"="1"'
         header = (
             f"define ptx_kernel void @{symbol(self.launch)}({', '.join(parameters)}){bounds} {{"
@@ -141,18 +126,10 @@ class NvvmEmitter(Emitter):
         return self.generic(name, _SHARED)
 
     def unroll_count(self, loop: Loop) -> int:
-        """A few iterations of a sum side by side hide the latency where warps are few."""
-        ops = body_ops(loop.body)
-        is_sum = all(is_pure(op) or type(op) in (mem.LoadOp, simt.ShuffleOp) for op in ops)
-        is_tiny = len(ops) < _TINY_BODY
-        is_long = (loop.trips or 0) >= 32 + is_tiny and len(ops) <= _SHORT_BODY
-        if loop.is_counted and loop.trips is None:  # lengths from data tend to be short
-            is_long = is_tiny and is_computable(loop.bounds[1])
-        return super().unroll_count(loop) or (8 if is_tiny else 4) * (is_sum and is_long)
+        return unroll_count(loop)
 
     def arithmetic(self, op: Operation) -> str:
-        """A derivative's own float32 division is good to two ulps, at a third of the cost."""
-        if type(op) is arith.DivfOp and op.results[0].type == f32 and op.fastmath == DERIVED:
+        if is_quick_division(op):
             return self.call("float", "llvm.nvvm.div.full", *map(self.typed, op.operands))
         return functions.high_word(self, op) or super().arithmetic(op)
 
@@ -176,7 +153,6 @@ class NvvmEmitter(Emitter):
         return self.call(llvm_type(op.results[0].type), function, *map(self.typed, op.operands))
 
     def sine_and_cosine(self, angle: SSAValue) -> list[str]:
-        """Both cost little more than one. All sines come this way, so that they round alike."""
         kind, slots = llvm_type(angle.type), [f"%{self.fresh('sincos')}" for _ in range(2)]
         self.entry += [f"  {slot} = alloca {kind}" for slot in slots]
         function = f"__nv_sincos{'f' if angle.type == f32 else ''}"

@@ -52,6 +52,8 @@ EXAMPLE = "adlir.example"
 """On a host function: the integer inputs, and sizes, of a call that it is to serve well."""
 EXCLUSIVE = "adlir.exclusive"
 """On a host function that serves only calls for which the passes would have made the same code."""
+GENERAL = "adlir.general"
+"""On a host function that is to assume no more: every condition on the call counts as false."""
 SCRATCH = "adlir.scratch"
 """On a host function: the inputs whose final contents the caller does not look at."""
 CONVERGED = "adlir.converged"
@@ -408,6 +410,8 @@ class Launch:
 
     def fails(self, condition: str) -> bool:
         """Whether the example is known to break `condition`."""
+        if GENERAL in self.function.attributes and formula.variables(condition):
+            return False
         if EXCLUSIVE in self.function.attributes and self._outcome(condition) is not None:
             self.decide([condition])
         return self._outcome(condition) == 0
@@ -428,6 +432,8 @@ class Launch:
         if never := [condition for condition in failed if not formula.variables(condition)]:
             return never[0]
         conditions = [condition for condition in conditions if formula.variables(condition)]
+        if GENERAL in self.function.attributes:
+            return next(iter(conditions), None)
         if failed:
             conditions = [f"not ({' and '.join(conditions)})"]
         for condition in conditions:

@@ -2,6 +2,12 @@
 // RUN: adlir-opt %s -p 'import-upstream,specialize{same="x=y"}' | filecheck %s --check-prefix SAME
 // RUN: adlir-opt %s -p 'import-upstream,specialize{overlap="x=y"}' | filecheck %s --check-prefix OVERLAP
 // RUN: not adlir-opt %s -p 'import-upstream,specialize{same="x=n"}' 2>&1 | filecheck %s --check-prefix BAD
+// RUN: adlir-opt %s -p 'specialize{general=true},reverse-diff,atomic-to-plain' | filecheck %s --check-prefix GENERAL
+
+// Only the three extents of the block are assumed.
+// GENERAL:     func.func
+// GENERAL-COUNT-3: host.assume
+// GENERAL-NOT: host.assume
 
 // The block is fixed, and checked at each call. The grid and the scalars are only an example.
 // CHECK:     %[[WIDTH:.*]] = arith.constant 48 : index
