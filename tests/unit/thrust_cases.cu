@@ -18,6 +18,7 @@
 #include <thrust/logical.h>
 #include <thrust/merge.h>
 #include <thrust/partition.h>
+#include <thrust/random.h>
 #include <thrust/reduce.h>
 #include <thrust/remove.h>
 #include <thrust/replace.h>
@@ -117,6 +118,18 @@ CASE(tabulate_sequence) {
     thrust::tabulate(ALL(x), LAMBDA(long i) { return cos(a + i); });
     thrust::sequence(ALL(y), a, a / n);
     return 0;
+}
+
+CASE(random_numbers) {
+    thrust::transform(ALL(x), Count(0), x.begin(), LAMBDA(double mean, int i) {
+        thrust::default_random_engine engine(7);
+        engine.discard(3 * i);
+        double spread = thrust::uniform_real_distribution<double>(a, 2)(engine);
+        int side = thrust::uniform_int_distribution<int>(-1, 2)(engine);
+        return side + thrust::normal_distribution<double>(mean, spread)(engine);
+    });
+    thrust::minstd_rand0 engine;
+    return thrust::normal_distribution<double>(1, a)(engine);
 }
 
 CASE(fill_generate) {
