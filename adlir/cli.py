@@ -51,6 +51,10 @@ def _after(text: str) -> tuple[str, str]:
     return anchor, pipeline
 
 
+def _pipelines(pairs: Sequence[tuple[str, str]]) -> dict[str, str]:
+    return {anchor: ",".join(p for a, p in pairs if a == anchor) for anchor, _ in pairs}
+
+
 def _example(text: str) -> dict[str, int]:
     pairs = [entry.rpartition("=") for entry in _names(text)]
     if not all(name and re.fullmatch(r"-?\d{1,19}", value) for name, _, value in pairs):
@@ -124,7 +128,7 @@ def _output(options: argparse.Namespace, for_nvcc: list[str]) -> str:
         options.of,
         disable=options.disable,
         deterministic=options.deterministic,
-        after=options.after and dict(options.after),
+        after=options.after and _pipelines(options.after),
     )
     job = Job(NO_CODE, geometry[3:6], back._derivative)
     if options.command == "grad" and options.emit == "cuda":

@@ -180,6 +180,7 @@ def optimise(
         passes += [
             p for anchor, text in derivative.after if anchor == name for p in plugins.parse(text)
         ]
+    inspection.require_known({*PASSES, *(step.name for step in passes)})
     _run(module := module.clone(), passes)
     is_loose = any("volatile" in op.properties or PARTIAL in op.attributes for op in walk(module))
     if is_loose and job.derivative is None and not job.is_ordered:

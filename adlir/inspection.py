@@ -5,14 +5,22 @@ from __future__ import annotations
 import os
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+
+from adlir.errors import AdlirError
 
 PRINT_AFTER, TIME_PASSES = "ADLIR_PRINT_AFTER", "ADLIR_TIME_PASSES"
 
 
 def printed() -> list[str]:
     return os.environ.get(PRINT_AFTER, "").replace(",", " ").split()
+
+
+def require_known(names: Collection[str]) -> None:
+    for name in printed():
+        if name != "all" and name not in names:
+            raise AdlirError(f"{PRINT_AFTER} has '{name}', which is no pass of this pipeline")
 
 
 def is_timing() -> bool:

@@ -95,7 +95,8 @@ class Accesses:
         kind = c_type(accessed_type(op))
         if place := self._place(op, pointer):
             return Expr(place, kind, UNARY)
-        return call(f"adlir::load<{kind}{self._alignment(op)}>", kind, pointer)
+        found = call(f"adlir::load<{kind}{self._alignment(op)}>", kind, pointer)
+        return found.to(self.type_of(op.results[0])) if kind[-1] == "*" else found
 
     def store(self, op: Operation, pointer: Expr, value: Expr) -> str:
         kind = c_type(accessed_type(op))
@@ -112,6 +113,7 @@ class Accesses:
             return f"*({kind} volatile*){pointer.within(UNARY)}"
         if not self.element(op.operands[0]):
             return ""
+        pointer = pointer.to(self.type_of(op.operands[0]))
         if "align" in op.properties and number(op, "align") > size_of(accessed_type(op)):
             return f"adlir::aligned<{number(op, 'align')}>({pointer.text})"
         return pointer.place or f"*{pointer.within(UNARY)}"

@@ -63,7 +63,9 @@ def export(entry: Entry, job: Job, grid: Sequence[int], example: Mapping[str, in
     ]
     top = ["\n".join(map(comment, textwrap.wrap(paragraph, 97))) for paragraph in paragraphs]
     top.insert(1, "\n".join(comment(f"  {line}") for line in f"{start};".split("\n")))
-    code = "\n".join([*body, "}", "}  // namespace adlir", "", *launcher])
+    code = "\n".join(
+        [*body, *launcher, "", "}  // namespace", f"using {name}_file::adlir::{name};"]
+    )
     return (
         "\n//\n".join(top)
         + "\n\n"

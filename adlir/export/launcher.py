@@ -214,11 +214,11 @@ def write_launcher(
     start: str, parameters: Parameters, variants: Collection[str], block: Sequence[int]
 ) -> list[str]:
     """`start` is its header."""
-    lines = ["using namespace adlir;", "Call call(stream, why);", "call.check(grid, {"]
+    lines = ["Call call(stream, why);", "call.check(grid, {"]
     lines += [f"    {array}," for array in parameters.arrays()]
     lines += ["});", "while (call.must_run()) {"]
     for variant in variants:
-        tried = header(f"if (adlir::{variant}", ["call", *parameters.passed]) + ") continue;"
+        tried = header(f"if ({variant}", ["call", *parameters.passed]) + ") continue;"
         lines += [f"    {line}" for line in tried.split("\n")]
     cause = string(f"this gradient is for blocks of {' by '.join(map(str, block))} threads")
     lines += [f"    call.refuse({cause});", "}", "return call.status;"]

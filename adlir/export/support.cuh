@@ -17,8 +17,7 @@
 #include <mutex>
 #include <vector>
 
-namespace adlir {
-inline namespace THIS_FILE {
+namespace THIS_FILE::adlir {
 
 using uint64 = unsigned long long;
 

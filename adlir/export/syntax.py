@@ -132,6 +132,7 @@ class Names:
 
     def new(self, wanted: str) -> str:
         stem = re.sub(r"[^A-Za-z0-9]+", "_", wanted).strip("_")
+        stem = stem.lower() if stem.isupper() and stem != wanted else stem  # M.PI is not M_PI
         stem = name = stem if stem[:1].isalpha() else f"v{stem}"
         while name in self._taken or name == "t":
             count = self._counts[stem] = self._counts.get(stem, 0) + 1

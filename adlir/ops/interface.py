@@ -5,7 +5,9 @@ from __future__ import annotations
 import inspect
 import operator
 from collections.abc import Callable, Mapping, Sequence
+from math import prod
 from numbers import Real
+from types import CellType, CodeType, FunctionType
 from typing import Any, NamedTuple
 
 from adlir.dialects.hosted import RETURN
@@ -16,6 +18,7 @@ from adlir.runtime.arguments import Signature
 
 Values = Mapping[str, Any]
 """By the names of their slots."""
+_MOST_BITS = 40
 Formula = Callable[[Values], Any]
 
 
@@ -34,6 +37,18 @@ class Setup(NamedTuple):
 def keyword(name: str) -> str:
     """What Python calls a slot: `p.bias[2]` is `p_bias_2`."""
     return name.replace("[", "_").replace("]", "").replace(".", "_")
+
+
+def _essence(given: Any) -> Any:
+    if isinstance(given, FunctionType):
+        cells = [cell.cell_contents for cell in given.__closure__ or () if cell != CellType()]
+        known = [*cells, *map(given.__globals__.get, given.__code__.co_names), given.__defaults__]
+        return _essence(given.__code__), [_essence(v) for v in known if not callable(v)]
+    if isinstance(given, CodeType):
+        return given.co_code, given.co_names, given.co_varnames, _essence(given.co_consts)
+    if isinstance(given, tuple | list):
+        return list(map(_essence, given[:64]))
+    return given if isinstance(given, int | str) else None
 
 
 class Interface:
@@ -63,6 +78,7 @@ class Interface:
             raise self.error("two inputs have one name in Python: a member p.x is called p_x")
         self.reals = tuple(name for name, slot in self.inputs.items() if slot.is_differentiable)
         """The inputs that have derivatives."""
+        self.scalars = tuple(name for name in self.reals if not slots[name].pointee)
         self.real_outputs = tuple(name for name, s in self.outputs.items() if s.is_differentiable)
         likes = {name: self._input(f"outputs[{name!r}]", like) for name, like in likes.items()}
         self._likes = {name: like for name, like in likes.items() if slots[like].pointee}
@@ -72,6 +88,8 @@ class Interface:
             else operator.itemgetter(likes[name])
             for name, shape in outputs.items()
         }
+        self.fingerprint = repr([(name, _essence(shape)) for name, shape in outputs.items()])
+        """It tells declarations apart whose outputs differ, as far as their text shows."""
         self._fixed = {name: self._formula(f"args[{name!r}]", v) for name, v in args.items()}
         self._launch = {what: self._formula(what, given) for what, given in launch.items()}
         self._parameters = [
@@ -112,10 +130,13 @@ class Interface:
         if name not in self.keywords:
             hint = f"the inputs are: {', '.join(self.keywords)}"
             raise self.error(f"{what} asks for '{name}', which is not an input", hint)
+        if self.keywords[name] in self.scalars:
+            cause = f"{what} asks for '{name}', whose derivative it would lose"
+            raise self.error(cause, "compute that value before the call, and pass it as an input")
         return self.keywords[name]
 
     def _formula(self, what: str, given: Any) -> Formula:
-        """A function gets the inputs that it names, or all of them if it has only `*args`."""
+        """A function gets the inputs that it names; with only `*args`, all but the real numbers."""
         if not callable(given):
             return lambda _: given
         try:
@@ -124,7 +145,9 @@ class Interface:
             raise self.error(f"{what} must be a function whose parameters name inputs") from None
         kinds = {p.kind for p in parameters}
         if kinds == {inspect.Parameter.VAR_POSITIONAL}:
-            return lambda values: given(*[values[name] for name in self.inputs])
+            return lambda values: given(
+                *[None if n in self.scalars else values[n] for n in self.inputs]
+            )
         names = [
             (p.name, self._input(what, p.name))
             for p in parameters
@@ -132,7 +155,7 @@ class Interface:
             if p.default is p.empty or p.name in self.keywords
         ]
         if inspect.Parameter.VAR_KEYWORD in kinds:
-            names = list(self.keywords.items())
+            names = [(key, name) for key, name in self.keywords.items() if name not in self.scalars]
         return lambda values: given(**{key: values[name] for key, name in names})
 
     def bind(self, args: Sequence[Any], named: Values) -> Sequence[Any]:
@@ -155,14 +178,23 @@ class Interface:
             found.append(tuple(shape) if isinstance(shape, tuple | list) else (shape,))
         return tuple(found)
 
-    def dtype(self, name: str, dtype_of: Callable[[str], dtypes.DType]) -> dtypes.DType:
-        """That of an output. `dtype_of` gives an input's, which is taken if it suits."""
+    def types(self, given: Mapping[str, dtypes.DType]) -> list[dtypes.DType]:
+        """Those of the outputs, from those of the inputs that are arrays."""
+        found = {
+            name: self._type(name, given.get(self._likes.get(name, ""))) for name in self.outputs
+        }
+        for name, dtype in {**given, **found}.items():
+            slot, is_real = self._slots[name], dtype.kind in "fc" or dtypes.is_bfloat16(dtype)
+            if is_real and ANY in slot.also and not slot.is_differentiable:
+                cause = f"'{name}' holds floats, which are only moved as bytes or integers"
+                raise self.error(f"{cause} and would lose their derivative", "give it their type")
+        return list(found.values())
+
+    def _type(self, name: str, like: dtypes.DType | None) -> dtypes.DType:
         slot = self.outputs[name]
         assert slot.pointee is not None
-        if name in self._likes:
-            like = dtype_of(self._likes[name])
-            if name in self.inputs or dtypes.holds(like, slot.pointee, False):
-                return like
+        if like is not None and (name in self.inputs or dtypes.holds(like, slot.pointee, False)):
+            return like
         if slot.pointee.only_scalar is None:
             kind = "has no type" if ANY in slot.also else "mixes types"
             raise self.error(f"'{name}' {kind}, so it cannot be an output of an operation")
@@ -174,6 +206,8 @@ class Interface:
         fixed = tuple([self._number(name, f(inputs)) for name, f in self._fixed.items()])
         pairs = zip(self.outputs, self.shapes(inputs), strict=True)
         shapes = tuple([self._integers(f"the shape of '{name}'", s) for name, s in pairs])
+        if any(prod(shape) >> _MOST_BITS for shape in shapes):
+            raise self.error(f"an output of the shapes {shapes} is too large")
         return Setup(grid, block, shared[0] if shared else 0, fixed, shapes)
 
     def _integers(self, what: str, given: Any) -> tuple[int, ...]:

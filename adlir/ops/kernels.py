@@ -24,7 +24,7 @@ _MAX_SURVEYS = 1024
 class KernelOperation(Operation):
     def __init__(self, f: Kernel, interface: Interface, settings: Options) -> None:
         super().__init__(f._entry, interface, settings, list(f._entry.signature.cells.values()))
-        self._scalars = [name for name in interface.reals if not interface.inputs[name].pointee]
+        self._scalars = interface.scalars
         self._kernels: dict[tuple[Names, bool], Kernel] = {((), False): f}
         self._derivatives: dict[Hashable, Any] = {}
         self._surveys: dict[Hashable, Uses] = {}
@@ -110,6 +110,7 @@ class KernelOperation(Operation):
     def rehearse(
         self, task: Task, setup: Setup, arrays: Mapping[str, Any], results: Values
     ) -> None:
+        self._require_same_variables()
         if 0 in setup.grid:
             return
         self._uses(setup, arrays)

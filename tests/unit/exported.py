@@ -66,7 +66,7 @@ class Exported:
                 names = re.findall(r"__global__ void (?:\S+\(.*?\) )?(\w+)\(", self.text)
                 name = next(name for name in names if f"{len(name)}{name}E" in symbol.decode())
                 self.launched.append(name)
-                kernel = module[f"adlir::{name}"]
+                kernel = module[f"{self.launcher.__name__}_file::adlir::{name}"]
                 slots = kernel._entry.signature.slots
                 args = [self._argument(slot, places[k]) for k, slot in enumerate(slots)]
                 kernel(shape[:3], shape[3:6], args, shared_mem)

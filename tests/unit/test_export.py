@@ -93,6 +93,27 @@ def test_halves_and_vectors(device, tmp_path):
     assert_close(grads["w"], np.full(8, value), 1e-3)
 
 
+@needs_nvcc
+def test_pointers_that_are_loaded(device, tmp_path):
+    source = """__global__ void k(const float* x, const float* w, float* out, int n) {
+        const float* rows[2] = {x, w};
+        *out = *rows[n] * *rows[n];
+    }"""
+    back, f = export(device, tmp_path, source, ["x"], ["out"], "--block=1")
+    args = device.put({"x": np.float32([3]), "w": np.float32([5]), "out": np.float32([0]), "n": 0})
+    assert back(f, 1, 1, tuple(args.values()), device.put({"out": np.float32([1])}))["x"] == 6
+
+
+@needs_nvcc
+def test_one_program_may_include_several(tmp_path):
+    for name in ("k", "other"):
+        (path := tmp_path / "source.cu").write_text(SQUARE.replace(" k(", f" {name}("))
+        options = ["--entry", name, "--emit=cuda", "-o", str(tmp_path / f"{name}.cu")]
+        assert cli.main(["grad", str(path), *options]) == 0
+    path.write_text('struct Array; \n#include "k.cu"\n#include "other.cu"\nauto* f = other_grad;')
+    assert subprocess.run(["nvcc", "-ptx", path], cwd=tmp_path).returncode == 0
+
+
 def test_it_has_the_users_names_and_lines(capsys):
     path = Path(__file__).parents[2] / "examples/softplus.cu"
     assert cli.main(["grad", str(path), "--entry=softplus", "--emit=cuda"]) == 0

@@ -234,6 +234,7 @@ def test_what_would_spoil_a_gradient_is_refused(new):
         ({"outputs": {"out": "y"}}, "asks for 'y', which is not an input"),
         ({"outputs": {"out": 3, "gain": 1}}, "'gain' is passed by value"),
         ({"grid": lambda size: 1}, "grid asks for 'size'"),
+        ({"grid": lambda gain: 1}, "'gain', whose derivative it would lose"),
         ({"block": None}, "needs a grid and a block"),
         ({"grid": lambda x: len(x) / 32}, "grid must be integers"),
         ({"outputs": {"out": 2}}, "'out' out of bounds"),
@@ -248,10 +249,37 @@ def test_bad_calls():
     f, x = op("wave<float>"), torch.ones(4)
     with refusal(r"takes \(x, bias, gain\), and got 1 by position, gain"):
         f(x, gain=1.0)
-    with refusal("'x' must be a tensor"):
+    with refusal("'x' must be a dense tensor"):
         f(x.numpy(), None, 1.0)
     with refusal("'gain' must be one real number"):
         f(x, None, x)
+    with refusal("'s.n' must be an integer"):
+        op("spring")(x.double(), 1.0, torch.tensor(1.5), x.double())
+
+
+def test_a_launch_that_changes_by_itself_is_refused(new):
+    lengths = iter((4, 3))
+    f = op_cases.declare(adlir.torch.op, "wave<double>", args={"n": lambda: next(lengths)})
+    with refusal("a value of args has changed"):
+        f(new(4), None, 1.0).sum().backward()
+
+
+def test_untyped_floats_and_large_integers():
+    module = adlir.compile("""
+        __global__ void move(const void* x, void* out) { *(int*)out = *(const int*)x; }
+        __global__ void top(unsigned long long seed, float* out) { *out = seed >> 60; }""")
+    with refusal("'x' holds floats, which are only moved"):
+        adlir.torch.op(module["move"], {"out": "x"}, 1, 1)(torch.ones(1))
+    assert adlir.torch.op(module["top"], {"out": ()}, 1, 1)(2**64 - 1) == 15
+
+
+def test_transforms_under_compile(new):
+    x, f = new(4).detach(), op("wave<double>")
+    for transform in (
+        lambda x: torch.func.jvp(lambda x: f(x, None, 1.0), (x,), (torch.ones_like(x),))[1],
+        torch.func.grad(lambda x: f(x, None, 1.0).sum()),
+    ):
+        near(torch.compile(transform, fullgraph=True, backend="aot_eager")(x), 3 * SINE * x * x)
 
 
 @needs_gpu

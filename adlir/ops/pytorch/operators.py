@@ -15,13 +15,17 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.autograd import forward_ad
 
+from adlir.cache import digest
 from adlir.dialects.signature import Slot, is_real
-from adlir.ops.interface import keyword
+from adlir.ops.interface import Setup, keyword
 from adlir.ops.operation import Given, Operation, Task
 from adlir.runtime import dtypes
 
 _DEFINED: Counter[str] = Counter()
+_OPTIONS = ("grid", "block", "shared_mem", "a value of args")
+_MAX_SETUPS = 2**14
 
 
 @cache
@@ -63,7 +67,9 @@ class Operators:
     def __init__(self, operation: Operation) -> None:
         self.operation, self.interface = operation, (interface := operation.interface)
         inputs = interface.inputs
-        self.scalars = [name for name in interface.reals if not inputs[name].pointee]
+        self.scalars = interface.scalars
+        self._unsigned = [name for name, slot in inputs.items() if slot.scalar == "u64"]
+        self._setups: dict[tuple[Any, ...], Setup] = {}
         self.places = {name: k for k, name in enumerate(inputs)}
         """Where the tensor of each input is among the arguments."""
         self.places |= {name: k for k, name in enumerate(self.scalars, len(inputs))}
@@ -72,7 +78,9 @@ class Operators:
         self._types: dict[tuple[Any, ...], list[torch.dtype]] = {}
 
         stem = re.sub(r"[^A-Za-z0-9]+", "_", operation.entry.name).strip("_")
-        stem = f"{stem if stem[:1].isalpha() else 'op'}_{operation.entry.identity[:6]}"
+        # torch.compile keeps code on disk by the operators' names.
+        stamp = digest([operation.entry.identity, interface.fingerprint])[:8]
+        stem = f"{stem if stem[:1].isalpha() else 'op'}_{stamp}"
         _DEFINED[stem] += 1
         name = f"adlir::{stem}_{_DEFINED[stem]}"
         own = [
@@ -105,18 +113,31 @@ class Operators:
         found = self.inputs(arguments)
         for name, alignment in self._alignments.items():
             found[name] = _plain(found[name], alignment)
+        for name in self._unsigned:
+            found[name] %= 2**64
         return found
+
+    def _setup(self, inputs: dict[str, Any]) -> Setup:
+        """The backward pass asks for it again, and must get the same."""
+        setup, values = self.interface.setup(inputs), inputs.items()
+        key = tuple([getattr(v, "shape", v) for name, v in values if name not in self.scalars])
+        if (known := self._setups.setdefault(key, setup))[:4] != setup[:4]:
+            what = next(f for f, a, b in zip(_OPTIONS, known, setup, strict=False) if a != b)
+            cause = f"{what} has changed, though the inputs' shapes and integers have not"
+            raise self.interface.error(cause, "pass a value that changes as an input")
+        if len(self._setups) > _MAX_SETUPS:
+            self._setups.pop(next(iter(self._setups)), None)
+        return setup
 
     def _new_outputs(self, inputs: dict[str, Any], shapes: Sequence[Any]) -> dict[str, Any]:
         """They are on the GPU, if an input is."""
         tensors = [value for value in inputs.values() if isinstance(value, torch.Tensor)]
         device = next((t.device for t in tensors if not t.is_cpu), None)
         device = device or (tensors[0].device if tensors else torch.get_default_device())
-        if (kinds := self._types.get(key := tuple([t.dtype for t in tensors]))) is None:
-            found = [
-                self.interface.dtype(name, lambda like: _numpy_type(inputs[like].dtype))
-                for name in self.interface.outputs
-            ]
+        key = tuple([getattr(value, "dtype", None) for value in inputs.values()])
+        if (kinds := self._types.get(key)) is None:
+            given = zip(inputs, key, strict=True)
+            found = self.interface.types({n: _numpy_type(kind) for n, kind in given if kind})
             kinds = self._types[key] = [torch_type(k, dtypes.is_bfloat16(k)) for k in found]
         return {
             name: torch.empty(shape, dtype=kind, device=device)
@@ -124,8 +145,11 @@ class Operators:
         }
 
     def _forward(self, *arguments: Any) -> Any:
+        if forward_ad._current_level >= 0 and torch._C._is_fwd_grad_enabled():
+            cause = "compiled code is run in forward mode, and would drop this tangent"
+            raise self.interface.error(cause, "compile the call of torch.func.jvp")
         inputs = self._plain_inputs(arguments)
-        setup = self.interface.setup(inputs)
+        setup = self._setup(inputs)
         outputs = self._new_outputs(inputs, setup.shapes)
         self.operation.run(setup, inputs, outputs, torch.are_deterministic_algorithms_enabled())
         return _returned(outputs)
@@ -137,7 +161,7 @@ class Operators:
     def _derive(self, *arguments: Any) -> list[Any]:
         interface, task = self.interface, task_of(arguments[-1])
         inputs = self._plain_inputs(arguments)
-        setup = interface.setup(inputs)
+        setup = self._setup(inputs)
         outputs = self._new_outputs(inputs, setup.shapes)
         rest = iter(arguments[self.count :])
         seeds, tangents = [

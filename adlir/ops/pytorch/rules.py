@@ -15,8 +15,6 @@ from adlir.ops.pytorch.operators import Operators, task_of, task_text
 
 def is_transformed() -> bool:
     """A custom operator fails under `torch.func.grad`, and drops tangents in forward mode."""
-    if torch.compiler.is_compiling():
-        return forward_ad._current_level >= 0
     return forward_ad._current_level >= 0 or torch._C._are_functorch_transforms_active()
 
 
@@ -55,8 +53,13 @@ class Rules:
         derivative.register_autograd(
             lambda ctx, grads: self._second_backward(ctx, *grads), setup_context=_save
         )
-        self.function = _function("Adlir", forward._opoverload, self._backward, self._jvp)
-        """The operator as it must be called where `is_transformed`."""
+        function = _function("Adlir", forward._opoverload, self._backward, self._jvp)
+
+        def transformed(*arguments: Any) -> Any:
+            return function.apply(*arguments)
+
+        self.transformed = torch.compiler.allow_in_graph(transformed)
+        """The operator where `is_transformed`. Dynamo would trace past the function's `jvp`."""
         self._derivative = _function(
             "AdlirDerivative", derivative._opoverload, self._second_backward, self._second_jvp
         )

@@ -30,10 +30,8 @@ class JaxOperation:
         inputs = {slot.name: self._take(slot, value) for slot, value in pairs}
         arrays = {name: v for name, v in inputs.items() if isinstance(v, jax.Array)}
         setup = interface.setup(inputs)
-        types = tuple(
-            self._jax_type(name, interface.dtype(name, lambda like: own_type(inputs[like].dtype)))
-            for name in interface.outputs
-        )
+        kinds = interface.types({name: own_type(array.dtype) for name, array in arrays.items()})
+        types = tuple(map(self._jax_type, interface.outputs, kinds))
         static = tuple((name, value) for name, value in inputs.items() if name not in arrays)
         call = Call(self._operation, Task("forward"), setup, tuple(arrays), static, types)
         found = bind(call, list(arrays.values()))
@@ -49,6 +47,8 @@ class JaxOperation:
     def _take(self, slot: Slot, value: Any) -> Any:
         error, name = self._interface.error, slot.name
         is_array = isinstance(value, jax.Array | np.ndarray | np.generic)
+        if is_array and not (jnp.issubdtype(value.dtype, np.number) or value.dtype == bool):
+            raise error(f"'{name}' holds {value.dtype}, and no numbers")
         if slot.pointee:
             if not (is_array or value is None):
                 raise error(f"'{name}' must be an array, not {type(value).__name__}")
