@@ -63,22 +63,31 @@ def _path(key: Any) -> Path:
 
 def get(key: Any) -> Any:
     """None if there is no sound entry. Entries hold machine code, so only our user's count."""
-    with suppress(OSError, ValueError, zlib.error), _path(key).open("rb") as file:
+    with (
+        suppress(OSError, ValueError, zlib.error),
+        open(path := _path(key), "rb", opener=_open) as file,
+    ):
         if not hasattr(os, "getuid") or os.fstat(file.fileno()).st_uid == os.getuid():
             with suppress(OSError):
-                os.utime(file.name)
-            return json.loads(zlib.decompress(file.read()))
+                os.utime(path)
+            name, _, text = zlib.decompress(file.read() or b"").partition(b"\n")
+            return json.loads(text) if name == path.name.encode() else None
     return None
+
+
+def _open(path: str, flags: int) -> int:
+    """A pipe in an entry's place must not make it wait."""
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
 
 
 def put(key: Any, value: Any) -> None:
     with suppress(OSError, ValueError):
         path = _path(key)
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        handle, temporary = tempfile.mkstemp(dir=path.parent, suffix=".part")
+        handle, temporary = tempfile.mkstemp(dir=path.parent, suffix=f".part{_SUFFIX}")
         try:
             with os.fdopen(handle, "wb") as file:
-                size = file.write(zlib.compress(json.dumps(value).encode(), 1))
+                size = file.write(zlib.compress(f"{path.name}\n{json.dumps(value)}".encode(), 1))
             os.replace(temporary, path)
         finally:
             Path(temporary).unlink(missing_ok=True)

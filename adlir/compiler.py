@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import gc
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -36,6 +37,7 @@ from adlir.passes.emit.lower_simt import LowerSimtPass
 from adlir.passes.emit.nvvm import EmitNvvmPass
 from adlir.passes.registry import PASSES
 from adlir.passes.support import launch as ir
+from adlir.passes.support import limits
 from adlir.passes.support.values import (
     constant,
     deep_recursion,
@@ -53,9 +55,20 @@ _LOCK = RLock()
 
 
 @contextmanager
+def _few_collections() -> Iterator[None]:
+    """The IR is one large cycle, which the collector would visit again and again as it grows."""
+    young, *older = gc.get_threshold()
+    gc.set_threshold(young and max(young, 100_000), *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
+
+
+@contextmanager
 def compiling(place: Place) -> Iterator[None]:
     """One compilation at a time, and no traceback from it unless ADLIR_DEBUG is set."""
-    with _LOCK, deep_recursion():
+    with _LOCK, deep_recursion(), limits.timed(), _few_collections():
         try:
             yield
         except AdlirError as refusal:
@@ -108,6 +121,8 @@ def import_entry(
 def describe(module: ModuleOp) -> dict[str, Any]:
     """The kernel's signature, its place and the buffers that it may write."""
     (kernel,) = ir.kernels(module)
+    if nested := limits.too_deep(kernel):
+        raise AdlirError(nested[1], place_of(nested[0]))
     slots, written = from_attribute(kernel.attributes[ir.SLOTS]), Memory(kernel.body.block).written
     pairs = zip(slots, kernel.body.block.args, strict=True)
     names = [slot["name"] for slot, argument in pairs if argument in written]

@@ -69,6 +69,8 @@ class SpecializePass(KernelPass):
         pairs = [entry.rpartition("=") for entry in self.values]
         if min(*grid, *block) < 1 or not all(v.removeprefix("-").isdecimal() for *_, v in pairs):
             raise refusal(launch.kernel, "extents must be positive, and values of the form n=1000")
+        if max(*grid, *block) >> 31 or not all(-(2**63) <= int(v[:22]) < 2**64 for *_, v in pairs):
+            raise refusal(launch.kernel, "an extent must fit in 32 bits, and a value in 64")
         example = dict(zip(GEOMETRY, (*grid, *block), strict=False))
         launch.write(EXAMPLE, example | {name: int(value) for name, _, value in pairs})
         if self.exclusive:

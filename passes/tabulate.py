@@ -51,20 +51,22 @@ class TabulatePass(KernelPass):
     name = NAME
 
     def run(self, launch: Launch) -> None:
-        changed = False
+        changed, memory = False, None
         for op in walk(launch.body):
             if type(op) is scf.ForOp and arithmetic_cost(body_ops(op.body.block)) >= LIBRARY_CALL:
-                changed |= _Tabulator(launch, Loop(op)).run()
+                memory = memory or Memory(launch.body)
+                if _Tabulator(launch, Loop(op), memory).run():
+                    changed, memory = True, None
         if changed:
             simplify(launch)
 
 
 class _Tabulator:
-    def __init__(self, launch: Launch, loop: Loop) -> None:
+    def __init__(self, launch: Launch, loop: Loop, memory: Memory) -> None:
         self.launch = launch
         self.loop = loop
         self.counter = loop.body.args[0]
-        self.memory = Memory(launch.body)
+        self.memory = memory
         self.forms = Forms(launch)
         self.is_shared = cache(self._is_shared)
 

@@ -7,6 +7,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "thorough: a slow repeat of what another test covers")
+    config.addinivalue_line("markers", "fault(number): one that users of other AD tools report")
 
 
 def pytest_runtest_setup(item):

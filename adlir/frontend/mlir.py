@@ -27,6 +27,7 @@ from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 from xdsl.parser import Parser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import ParseError
+from xdsl.utils.mlir_lexer import MLIRLexer
 
 from adlir import plugins
 from adlir.dialects import FORMAT, ad, host, mem, ptx, rt, simt
@@ -39,6 +40,11 @@ from adlir.passes.support.verification import verify
 
 DIALECTS = [Builtin, arith.Arith, func.Func, gpu.GPU, math.Math, memref.MemRef, scf.Scf]
 DIALECTS += [mem.Mem, simt.Simt, ad.Ad, host.Host, rt.Rt, ptx.Ptx]
+# xDSL's pattern for a string takes exponential time on one that is not closed. This is the same
+# pattern, but it never gives characters back.
+MLIRLexer._unescaped_characters_regex = re.compile(
+    MLIRLexer._unescaped_characters_regex.pattern.replace("]+|", "]++|")
+)
 _SPACES = {"global": "1", "workgroup": "3", "private": "5"}
 
 

@@ -37,20 +37,20 @@ def min_cut(
     while True:
         came_from: dict[Hashable, Hashable] = {"start": None}
         queue: deque[Hashable] = deque(["start"])
-        while queue and "end" not in came_from:
+        while queue:
             tail = queue.popleft()
             for head, capacity in room[tail].items():
-                if capacity > 0 and head not in came_from:
+                if capacity > 0 and head != "end" and head not in came_from:
                     came_from[head] = tail
                     queue.append(head)
-        if "end" not in came_from:
+        if not (lasts := [tail for tail in came_from if "end" in room[tail]]):
             return {n for n in inputs if (n, 0) in came_from and (n, 1) not in came_from}
-        path: list[tuple[Hashable, Hashable]] = []
-        head = "end"
-        while head != "start":
-            path.append((came_from[head], head))
-            head = came_from[head]
-        amount = min(room[tail][head] for tail, head in path)
-        for tail, head in path:
-            room[tail][head] -= amount
-            room[head][tail] += amount
+        for head in lasts:  # one search serves all the paths that still have room
+            path: list[tuple[Hashable, Hashable]] = []
+            while head != "start" and room[came_from[head]][head] > 0:
+                path.append((came_from[head], head))
+                head = came_from[head]
+            amount = min(room[tail][head] for tail, head in path) if head == "start" else 0
+            for tail, head in path:
+                room[tail][head] -= amount
+                room[head][tail] += amount

@@ -9,7 +9,7 @@ from adlir.dialects import ad, mem, simt
 from adlir.dialects.signature import SEED
 from adlir.passes.analysis.memory import Memory
 from adlir.passes.support.launch import Launch
-from adlir.passes.support.regions import Loop, erase, yielded
+from adlir.passes.support.regions import Loop, erase, passed_on, yielded
 from adlir.passes.support.values import LOOPS, is_float, walk
 
 _LINEAR = (
@@ -45,11 +45,13 @@ def drop_zero_guards(launch: Launch) -> None:
             holds = type(op) in (*_LINEAR, simt.ShuffleOp) and not seeded.isdisjoint(op.operands)
         return [] if holds else list(op.results)
 
-    count = -1
-    while count != len(seeded):
-        count = len(seeded)
-        for op in ops:
-            seeded.difference_update(lapsed(op))
+    pending = [value for op in ops for value in lapsed(op)]
+    while pending:
+        if (value := pending.pop()) in seeded:
+            seeded.remove(value)
+            for use in value.uses:
+                is_passed = use.operation.regions or not use.operation.next_op
+                pending += passed_on(use) if is_passed else lapsed(use.operation)
     for guard in guards:
         if guard.operands[0] in seeded:
             erase(guard, guard.operands[1])

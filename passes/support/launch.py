@@ -13,6 +13,7 @@ from typing import Any
 from xdsl.context import Context
 from xdsl.dialects import func, gpu
 from xdsl.dialects.builtin import (
+    ArrayAttr,
     FunctionType,
     ModuleOp,
     StringAttr,
@@ -86,10 +87,11 @@ def module_of(kernel: gpu.FuncOp) -> ModuleOp:
 def remark(op: Operation, source: str, message: str) -> None:
     module, place = op.get_toplevel_object(), place_of(op)
     assert isinstance(module, ModuleOp)
-    remarks = from_attribute(module.attributes.get(REMARKS)) or []
-    entry = [place.file if place else "", place.line if place else 0, source, message]
+    known = module.attributes.get(REMARKS)
+    remarks = known.data if isinstance(known, ArrayAttr) else ()
+    entry = to_attribute([place.file if place else "", place.line if place else 0, source, message])
     if entry not in remarks:
-        module.attributes[REMARKS] = to_attribute([*remarks, entry])
+        module.attributes[REMARKS] = ArrayAttr((*remarks, entry))
 
 
 def withdraw(op: Operation, source: str, beginnings: tuple[str, ...]) -> None:
@@ -149,7 +151,8 @@ def _wrap(module: ModuleOp, kernel: gpu.FuncOp) -> Launch:
         dynamicSharedMemorySize=block.args[6],
     )
     block.add_ops([op, func.ReturnOp()])
-    function = func.FuncOp(name, (kinds, ()), Region(block))
+    is_taken = any(text(other, "sym_name") == name for other in module.ops)
+    function = func.FuncOp(name + "_host" * is_taken, (kinds, ()), Region(block))
     function.location = op.location = kernel.location
     function.attributes |= {SLOTS: slots, INPUTS: to_attribute(names)}
     module.body.block.add_op(function)

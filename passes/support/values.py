@@ -30,6 +30,7 @@ from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
 from adlir.dialects import ad, mem, ptx, simt
 from adlir.errors import AdlirError, Place
+from adlir.passes.support import limits
 
 REALS: dict[str, AnyFloat] = {"f16": f16, "bf16": bf16, "f32": f32, "f64": f64}
 _REAL_TYPES = frozenset(type(real) for real in REALS.values())
@@ -192,6 +193,7 @@ def is_within(value: SSAValue, region_op: Operation) -> bool:
 def walk(root: Operation | Block) -> list[Operation]:
     """The operations nested in `root`, in program order. They may be edited meanwhile."""
     found: list[Operation] = []
+    limits.require_time()
 
     def visit(block: Block) -> None:
         op = block.first_op

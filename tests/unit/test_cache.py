@@ -1,6 +1,8 @@
 """The disk cache saves work, and never changes a result."""
 
+import errno
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -80,3 +82,38 @@ def test_size_is_bounded_and_what_is_used_stays(empty_cache, monkeypatch):
     assert cache.get(1) is None
     assert (empty_cache / "not ours").exists()
     assert sum(entry.stat().st_size for entry in empty_cache.glob("*.adlir")) <= 20_000
+
+
+def test_an_entry_counts_only_under_its_own_name_and_owner(empty_cache, monkeypatch):
+    cache.put("a", 1)
+    os.link(cache._path("a"), cache._path("b"))
+    os.mkfifo(cache._path("c"))
+    assert [cache.get(key) for key in "abc"] == [1, None, None]
+    assert not (empty_cache.stat().st_mode | cache._path("a").stat().st_mode) & 0o077
+    monkeypatch.setattr(os, "getuid", lambda: -1)
+    assert cache.get("a") is None
+
+
+def test_a_full_disk_does_no_harm_and_leaves_nothing(cpu, empty_cache, monkeypatch):
+    def full(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(cache.zlib, "compress", full)  # which runs once the file is open
+    assert_squares(cpu, kernel(SQUARE))
+    assert not list(empty_cache.iterdir())
+
+
+def test_many_writers_leave_whole_entries(empty_cache):
+    script = """
+from adlir import cache
+cache.MAX_BYTES = 10_000
+for k in range(300):
+    cache.put(k % 7, [k % 7] * 10_000 + [k])
+    found = cache.get((k + 3) % 7)
+    assert found is None or found[:-1] == [(k + 3) % 7] * 10_000
+"""
+    with ThreadPoolExecutor(4) as threads:
+        runs = list(threads.map(lambda _: run_python("-c", script), range(4)))
+    assert [run.stderr for run in runs] == [""] * 4
+    assert all(cache.get(k)[0] == k for k in range(7))
+    assert len(list(empty_cache.iterdir())) == 7

@@ -18,6 +18,7 @@ ARRAYS = "const double* x, double* out, int n"
 
 @pytest.mark.parametrize("width", [32, 16])
 @pytest.mark.parametrize("mode", ["down", "xor", "up"])
+@pytest.mark.fault(16)
 def test_sum_of_squares_by_shuffles(device, mode, width):
     f = kernel_of(
         ARRAYS,
@@ -58,6 +59,7 @@ def test_maximum_by_shuffles_credits_the_winner(device):
     [("__shared__ double s[1];", 0, 1), ("extern __shared__ double s[];", 8, 3)],
     ids=["static", "dynamic-reused"],
 )
+@pytest.mark.fault(17)
 def test_broadcast_through_shared_memory(device, declaration, shared_mem, rounds):
     f = kernel_of(
         ARRAYS,
@@ -84,6 +86,7 @@ def test_broadcast_through_shared_memory(device, declaration, shared_mem, rounds
     ],
     ids=["one-writer", "own-copies", "all-write-one-element"],
 )
+@pytest.mark.fault(18)
 def test_dot_product_of_a_block(device, store, copies):
     f = kernel_of(
         "const double* a, const double* b, double* out",
@@ -103,6 +106,7 @@ def test_dot_product_of_a_block(device, store, copies):
 
 
 @pytest.mark.parametrize("guard", ["if (i < n)", "if (i >= n) return;"])
+@pytest.mark.fault(19)
 def test_stencil_with_guarded_loads_and_an_unguarded_barrier(device, guard):
     f = kernel_of(
         ARRAYS,
@@ -122,6 +126,7 @@ def test_stencil_with_guarded_loads_and_an_unguarded_barrier(device, guard):
     [("__shared__ double s[5120];", 0), ("extern __shared__ double s[];", 40 * 1024)],
     ids=["static", "dynamic"],
 )
+@pytest.mark.fault(20)
 def test_shadow_of_shared_memory_may_pass_48_kib(device, declaration, shared_mem):
     f = kernel_of(
         ARRAYS,
@@ -137,6 +142,7 @@ def test_shadow_of_shared_memory_may_pass_48_kib(device, declaration, shared_mem
 
 
 @pytest.mark.parametrize(("real", "dtype"), [("float", np.float32), ("double", np.float64)])
+@pytest.mark.fault(21)
 def test_atomic_scatter_becomes_a_gather(device, real, dtype):
     f = kernel_of(f"const {real}* x, const int* to, {real}* out", "atomicAdd(out + to[i], x[i]);")
     to = np.random.default_rng(0).integers(0, 5, 128, np.int32)

@@ -69,6 +69,7 @@ def peak_bytes(device, back, grid, block, args, seeds):
         tracemalloc.stop()
 
 
+@pytest.mark.fault(22)
 def test_volume_renderer(device):
     f, args, seeds = renderer([3, 0, 1, 20, 6, 0, 14])
     assert_matches_differences(device, f, 2, 4, args, ("density", "colour"), seeds)
@@ -92,6 +93,7 @@ def test_rays_that_end_early_need_no_memory_for_the_rest(device):
 
 
 @pytest.mark.parametrize("wrt", "abcd")
+@pytest.mark.fault(24)
 def test_inputs_outside_wrt_get_no_memory_and_no_arithmetic(device, wrt):
     f = kernel_of(
         "const double* a, const double* b, const double* c, const double* d, double* out",

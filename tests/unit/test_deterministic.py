@@ -50,6 +50,7 @@ def indices(n, size, seed=0):
     return np.random.default_rng(seed).integers(0, size, n, dtype=np.int32)
 
 
+@pytest.mark.fault(31)
 def test_a_million_values_gathered_from_256_slots(device, monkeypatch):
     monkeypatch.delenv("ADLIR_CHECK")  # so that the CPU's blocks run side by side
     at, terms = indices(2**20, 256), wild(2**20, np.float32)

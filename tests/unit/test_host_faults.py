@@ -65,6 +65,7 @@ double round_trip(const double* x, const double* patch, double* y) {
 """
 
 
+@pytest.mark.fault(7)
 def test_input_is_read_by_one_launch_and_changed_by_the_next(device):
     f, x, b, seed = function(device, LAUNCHES, "read_then_change"), *random((3, 8))
     args = {"d_x": x, "d_b": b, "d_out": 0 * x, "n": 8}
@@ -72,6 +73,7 @@ def test_input_is_read_by_one_launch_and_changed_by_the_next(device):
 
 
 @pytest.mark.parametrize("covered", [8, 4])
+@pytest.mark.fault(9)
 def test_later_launch_clears_the_adjoint_of_what_it_replaces(device, covered):
     f, a, b, y, seed = function(device, LAUNCHES, "overwrite"), *random((4, 8))
     args = {"d_a": a, "d_b": b, "d_y": y, "n": 8, "covered": covered}
@@ -82,6 +84,7 @@ def test_later_launch_clears_the_adjoint_of_what_it_replaces(device, covered):
     assert not grads["d_y"].any()
 
 
+@pytest.mark.fault(10)
 def test_component_updates_do_not_grow_over_launches(device):
     f, seed = function(device, LAUNCHES, "chain"), random((5, 3), seed=1)
     args = {"d_v": random((5, 3)), "d_t": random(5), "n": 5, "launches": 20}
@@ -90,6 +93,7 @@ def test_component_updates_do_not_grow_over_launches(device):
     assert_close(grads["d_v"], seed * [1, 1, 0])
 
 
+@pytest.mark.fault(27)
 def test_copies_into_active_data_and_a_fill(device):
     f, x, seed = function(device, LAUNCHES, "round_trip"), *random((2, 8))
     patch = random(3, seed=1)
@@ -100,6 +104,7 @@ def test_copies_into_active_data_and_a_fill(device):
     assert_close(grads["patch"], ((seed + 0.5) * x)[2:5])
 
 
+@pytest.mark.fault(15)
 def test_long_time_loop_under_a_budget_far_below_its_history(device):
     f, n, steps, dt = function(device, LAUNCHES, "evolve"), 256, 4000, 0.05
     u, seed = random((2, n), 0, 3)

@@ -70,6 +70,7 @@ def test_only_what_needs_a_gradient_is_differentiated(new, builds, empty_cache):
     assert [job.derivative[:2] for job in builds if job.derivative] == [(("y",), ("total",))]
 
 
+@pytest.mark.fault(29)
 def test_a_batch_that_the_kernel_loops_over(new):
     x, w, seed = new(2, 3, 40), new(40), new(2, 3, 40)
     out, pull = jax.vjp(op("over_batch"), x, w)

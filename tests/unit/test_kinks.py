@@ -41,6 +41,7 @@ def slopes(device, body, x, y, seed=1, disable=None):
     ],
     ids=["ternary", "if", "select", "finite-if", "finite-ternary", "overwritten", "minimum"],
 )
+@pytest.mark.fault(25)
 def test_unused_value_contributes_zero(device, body, y, dx, dy, disable):
     assert_close(slopes(device, body, 3, y, disable=disable), [dx, dy], 1e-6)
 
@@ -72,6 +73,7 @@ def test_root_of_zero_is_steep_only_under_a_seed(device):
     assert dx.tolist() == [0, INF]
 
 
+@pytest.mark.fault(26)
 def test_square_of_a_norm_at_the_origin(device):
     found = slopes(device, "r = sqrtf(x * x + y * y); r *= r", [0, 3], [0, 4])
     assert_close(found, [[0, 6], [0, 8]], 1e-6)

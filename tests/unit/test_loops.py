@@ -7,6 +7,7 @@ from support import assert_close, assert_matches_differences, kernel_of, random
 
 @pytest.mark.parametrize("is_constant", [False, True])
 @pytest.mark.parametrize("n", [0, 1, 5, 100])
+@pytest.mark.fault(1)
 def test_value_made_before_a_loop_and_used_after_it(device, n, is_constant):
     f = kernel_of(
         "const double* x, const double* s, double* out, int n",
@@ -21,6 +22,7 @@ def test_value_made_before_a_loop_and_used_after_it(device, n, is_constant):
     assert_close(grads["s"], (np.arange(100) < n) * np.sum(x * x * seed))
 
 
+@pytest.mark.fault(2)
 def test_nonlinear_step_after_a_loop_sees_the_final_sum(device):
     f = kernel_of(
         "const double* x, double* out, int n",
@@ -36,6 +38,7 @@ def test_nonlinear_step_after_a_loop_sees_the_final_sum(device):
     assert_close(grads["x"], np.outer(-seed / (0.7 + x.sum(1)) ** 2, np.ones(6)))
 
 
+@pytest.mark.fault(3)
 def test_nested_loops_with_bounds_from_arrays(device):
     f = kernel_of(
         "const double* angles, const int* outer, const int* inner, double* out",
@@ -63,6 +66,7 @@ def test_nested_loops_with_bounds_from_arrays(device):
     ],
     ids=["continue", "continue-fmax", "if"],
 )
+@pytest.mark.fault(4)
 def test_running_maximum_credits_the_winner(device, step):
     f = kernel_of(
         "const double* x, const double* c, double* out, int n",
@@ -80,6 +84,7 @@ def test_running_maximum_credits_the_winner(device, step):
     ["", pytest.param("#pragma unroll", marks=pytest.mark.thorough)],
     ids=["rolled", "unrolled"],
 )
+@pytest.mark.fault(5)
 def test_perceptron_in_local_arrays(device, pragma):
     f = kernel_of(
         "const float* x, const float* w1, const float* w2, const float* w3, float3* out",
@@ -122,6 +127,7 @@ def test_perceptron_in_local_arrays(device, pragma):
 
 
 @pytest.mark.parametrize("bound", ["3", "n"])
+@pytest.mark.fault(6)
 def test_indices_built_in_a_loop(device, bound):
     f = kernel_of(
         "const double* x, double* out, int n",

@@ -33,6 +33,7 @@ def copy_ptx(f, grid, block, **options):
         ("for (; i < n; i += blockDim.x * gridDim.x) out[i] = in[i];", 4),
     ],
 )
+@pytest.mark.fault(23)
 def test_private_index_needs_no_atomic(body, grid):
     assert not has_atomics(
         copy_ptx(kernel_of("const float* in, float* out, int n", body), grid, 64)
@@ -46,6 +47,7 @@ def test_shared_index_keeps_its_atomic():
 
 
 @pytest.mark.parametrize("index", ["0", "i // 2", "t", "i", "2 * i + 1", "i % 7", "255 - i"])
+@pytest.mark.fault(23)
 def test_sums_are_right_for_any_index(device, index):
     f, i, seed = gather(index.replace("//", "/")), np.arange(256), random(256, dtype=np.float32)
     read = np.broadcast_to(eval(index, {"i": i, "t": i % 64}), 256)

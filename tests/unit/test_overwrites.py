@@ -5,6 +5,7 @@ import pytest
 from support import assert_close, assert_matches_differences, kernel_of, random
 
 
+@pytest.mark.fault(7)
 def test_input_is_read_and_then_changed(device):
     f = kernel_of("const double* x, double* b, double* out", "out[i] = x[i] * b[i]; b[i] += 100;")
     x, b, seed = (random(8, seed=k) for k in range(3))
@@ -13,6 +14,7 @@ def test_input_is_read_and_then_changed(device):
     assert_close(grads["b"], x * seed)
 
 
+@pytest.mark.fault(8)
 def test_array_updated_in_place(device):
     f = kernel_of("double* a", "a[i] = a[i] + 1; a[i] *= a[i];")
     a, seed = random(8), random(8, seed=1)
@@ -31,6 +33,7 @@ def test_one_array_as_input_and_output(device, qualifier):
 
 
 @pytest.mark.parametrize("covered", [8, 4])
+@pytest.mark.fault(9)
 def test_store_clears_the_adjoint_of_what_it_replaces(device, covered):
     f = kernel_of(
         "const double* a, const double* b, double* y, int covered",
@@ -59,6 +62,7 @@ def test_chained_gradients_pass_on_what_a_launch_leaves(device, covered):
 
 @pytest.mark.parametrize("update", ["{0} = {0} + s;", "{0} += s;"])
 @pytest.mark.parametrize("component", ["v.x", "m[1][i % 2]"])
+@pytest.mark.fault(10)
 def test_component_updates_count_once(device, component, update):
     f = kernel_of(
         "const float* x, float* out",
@@ -84,6 +88,7 @@ def test_components_written_one_by_one(device):
     assert_close(grads["y"], 0)
 
 
+@pytest.mark.fault(11)
 def test_recurrence_through_global_memory(device):
     f = kernel_of(
         "const double* rain, double* state, double* out, double rate, int steps",
@@ -104,6 +109,7 @@ def test_recurrence_through_global_memory(device):
 
 
 @pytest.mark.parametrize("place", ["local", "shared[t]", "out[i]"])
+@pytest.mark.fault(28)
 def test_void_function_with_both_pointers_at_one_element(device, place):
     f = kernel_of(
         "const double* x, double* out",

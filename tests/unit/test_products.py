@@ -53,6 +53,7 @@ def test_hessian_products_in_several_directions(device):
     assert_close(found["gain"], dx @ (2 * seed * x))
 
 
+@pytest.mark.fault(30)
 def test_the_hessian_of_a_chain_of_springs(device):
     body = "if (i + 1 < n) { double d = x[i + 1] - x[i]; atomicAdd(energy, d * d * d * d); }"
     curve = adlir.hvp(kernel_of("const double* x, double* energy, int n", body), "x", "energy")

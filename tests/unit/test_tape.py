@@ -17,6 +17,7 @@ def is_fused(request, monkeypatch):
     return request.param
 
 
+@pytest.mark.fault(12)
 def test_long_fixed_point_loop_in_many_threads(device):
     f = kernel_of(
         "const double* x, double* out, int steps",
@@ -60,6 +61,7 @@ def test_trip_counts_that_depend_on_the_data(device):
     assert_close(grads["x"], trips * x ** (trips - 1))
 
 
+@pytest.mark.fault(13)
 def test_repeated_calls_keep_no_memory(device):
     def used():
         gc.collect()
@@ -94,6 +96,7 @@ def test_a_tape_grows_when_a_later_call_runs_longer(device):
 
 @pytest.mark.parametrize("n", [500, 100_000])
 @pytest.mark.parametrize("is_linear", [True, False], ids=["sum", "nonlinear"])
+@pytest.mark.fault(14)
 def test_long_inner_loop(device, is_fused, is_linear, n):
     f = kernel_of(
         "const double* x, double* out, int n",

@@ -72,6 +72,7 @@ def test_gradcheck_in_both_modes_and_to_second_order(new):
     assert torch.autograd.gradgradcheck(f, inputs, check_fwd_over_rev=True, nondet_tol=1e-12)
 
 
+@pytest.mark.fault(30)
 def test_a_third_derivative_raises(new):
     x = new(4)
     (first,) = torch.autograd.grad(op("wave<double>")(x, None, 1.0).sum(), x, create_graph=True)
@@ -95,6 +96,7 @@ def test_only_what_needs_a_gradient_is_differentiated(new, builds, empty_cache):
     assert [job.derivative[:2] for job in builds if job.derivative] == [(("y",), ("total",))]
 
 
+@pytest.mark.fault(29)
 def test_a_backward_repeats_and_leaves_its_seed(new):
     """With a batch that the kernel loops over, and more axes than the launch."""
     x, w, seed = new(2, 3, 40), new(40), new(2, 3, 40).detach()

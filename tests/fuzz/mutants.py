@@ -1,0 +1,112 @@
+"""Breaks each condition of the optimising passes in turn: python tests/fuzz/mutants.py FOLDER.
+
+A condition is a term of a test on which a pass gives up, or of a conjunction that a function
+returns. FOLDER gets a copy of the project in which each can be switched off. One run of the tests
+notes where each condition holds a pass back, and then the quickest of those tests must fail without
+it. What survives is listed: it is untested, or only a matter of cost, or covered by another.
+A second start goes on where the first stopped.
+"""
+
+import argparse
+import ast
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+sys.path.append(str(ROOT))
+
+from adlir.pipeline import OPTIONAL_PASSES  # noqa: E402
+
+SHARED = ("analysis/indices", "analysis/phases", "analysis/scratch", "analysis/sums")
+TESTS = "optimisation passes near_misses privacy stencils shifts scatters regrid loops loop_passes "
+TESTS += (
+    "hazards overwrites tape idioms cooperation exchanges halves checkpoints modes structure guards"
+)
+SWITCH = """\
+import mmap
+_file = open(__file__ + ".state", "r+b")
+STATE = mmap.mmap(_file.fileno(), 0)  # the broken condition, and then a mark for each
+
+def condition(number, holding, value):
+    if bool(value) != holding:
+        return value
+    STATE[4 + number] = 1
+    return (not holding) if STATE[:4] == number.to_bytes(4, "little") else value
+"""
+
+
+def gives_up(statement):
+    if isinstance(statement, ast.Return):
+        value = statement.value
+        is_empty = value is None or ast.unparse(value) in ("[]", "{}", "()")
+        is_plain = isinstance(value, ast.Constant) and value.value is not True
+        return is_empty or is_plain or isinstance(value, ast.JoinedStr)
+    return isinstance(statement, ast.Raise | ast.Continue)
+
+
+class Instrumenter(ast.NodeTransformer):
+    def __init__(self):
+        self.conditions, self.file = [], ""
+
+    def switched(self, term, holding):
+        """`holding` is the truth with which it holds the pass back."""
+        if isinstance(term, ast.UnaryOp) and isinstance(term.op, ast.Not):
+            return ast.UnaryOp(term.op, self.switched(term.operand, not holding))
+        if isinstance(term, ast.BoolOp) and isinstance(term.op, ast.Or) == holding:
+            return ast.BoolOp(term.op, [self.switched(inner, holding) for inner in term.values])
+        self.conditions.append(
+            f"{self.file}:{term.lineno}: {'' if holding else 'not '}{ast.unparse(term)}"
+        )
+        arguments = [ast.Constant(len(self.conditions)), ast.Constant(holding), term]
+        return ast.Call(ast.Name("_condition"), arguments, [])
+
+    def visit_If(self, node):
+        self.generic_visit(node)
+        if not node.orelse and gives_up(node.body[-1]):
+            node.test = self.switched(node.test, True)
+        return node
+
+    def visit_Return(self, node):
+        if isinstance(node.value, ast.BoolOp) and isinstance(node.value.op, ast.And):
+            node.value = self.switched(node.value, False)
+        return node
+
+
+def prepare(folder):
+    for part in ("adlir", "passes", "dialects", "tests", "examples", "benchmarks"):
+        shutil.copytree(ROOT / part, folder / part, symlinks=True)
+    shutil.copy(ROOT / "pyproject.toml", folder)
+    instrumenter, base = Instrumenter(), folder / "passes"
+    for stem in (*(name.replace("-", "_") for name in OPTIONAL_PASSES), *SHARED):
+        for path in sorted([*base.glob(f"{stem}.py"), *base.glob(f"{stem}/*.py")]):
+            instrumenter.file = str(path.relative_to(folder))
+            tree = instrumenter.visit(ast.parse(path.read_text()))
+            text = "from adlir.switch import condition as _condition"
+            path.write_text(f"{ast.unparse(tree)}\n{text}\n")
+    (folder / "adlir/switch.py").write_text(SWITCH)
+    (folder / "adlir/switch.py.state").write_bytes(bytes(5 + len(instrumenter.conditions)))
+    (folder / "conditions.json").write_text(json.dumps(instrumenter.conditions))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path)
+    folder = parser.parse_args().folder.resolve()
+    if not folder.exists():
+        prepare(folder)
+    tests = ["tests/test_lit.py", *(f"tests/unit/test_{name}.py" for name in TESTS.split())]
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.fuzz.mutant_runs", *tests]
+    subprocess.run(command, cwd=folder, check=False)
+    conditions = json.loads((folder / "conditions.json").read_text())
+    fates = dict(line.split() for line in (folder / "fates").read_text().splitlines())
+    for number, text in enumerate(conditions, 1):
+        if (fate := fates[str(number)]) != "noticed":
+            print(f"{fate:9} {text[:150]}")
+    print(f"{[*fates.values()].count('noticed')} of {len(conditions)} are noticed")
+
+
+if __name__ == "__main__":
+    main()
