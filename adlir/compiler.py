@@ -38,6 +38,7 @@ from adlir.passes.emit.nvvm import EmitNvvmPass
 from adlir.passes.registry import PASSES
 from adlir.passes.support import launch as ir
 from adlir.passes.support import limits
+from adlir.passes.support.remarks import REMARKS
 from adlir.passes.support.values import (
     constant,
     deep_recursion,
@@ -227,7 +228,7 @@ def build(
 ) -> dict[str, Any]:
     """The data of a `Program`."""
     module = optimise(module, job, grid, example)
-    program = {"remarks": from_attribute(module.attributes.get(ir.REMARKS)) or []}
+    program = {"remarks": from_attribute(module.attributes.get(REMARKS)) or []}
     if job.target != NO_CODE:
         code = emit(module, job.target, job.registers)
         program |= {"kernels": from_attribute(code.kernels), "code": machine_code(code, job.target)}

@@ -14,7 +14,7 @@ from adlir.passes.analysis.indices.ranges import no_wrap_conditions
 from adlir.passes.analysis.memory import Memory, space_of
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import INDEX, Builder, Renaming, Values
-from adlir.passes.support.launch import POOLED, KernelPass, Launch, remark
+from adlir.passes.support.launch import POOLED, KernelPass, Launch
 from adlir.passes.support.regions import (
     arms,
     body_ops,
@@ -24,6 +24,7 @@ from adlir.passes.support.regions import (
     move_before,
     terminator,
 )
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import (
     BARRIERS,
     LOOPS,

@@ -21,7 +21,8 @@ from adlir.passes.detect_sparsity.cover import covering
 from adlir.passes.detect_sparsity.flow import Flow
 from adlir.passes.rules.legality import is_ticket
 from adlir.passes.support.calls import calls
-from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.launch import KernelPass, Launch
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import accessed_type, is_float, is_pointer, place_of, size_of, text
 
 NAME = "find-footprints"

@@ -10,8 +10,9 @@ from xdsl.ir import Operation, SSAValue
 
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder
-from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.launch import KernelPass, Launch
 from adlir.passes.support.regions import erase
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import DIVISIONS, constant, is_within, loops_around, walk
 
 NAME = "hoist-divisions"

@@ -10,8 +10,9 @@ from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import ad, mem, simt
 from adlir.passes.support.builder import Builder, Values
-from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.launch import KernelPass, Launch
 from adlir.passes.support.regions import Loop, erase, keep_rolled, passed_on
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import constant, contains, is_float, is_pure, predicate, text, walk
 
 NAME = "hoist-guards"

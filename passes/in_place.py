@@ -10,8 +10,9 @@ from adlir.passes.analysis.memory import Memory
 from adlir.passes.rules.legality import is_ticket
 from adlir.passes.simplify import simplify
 from adlir.passes.support.halves import WIDE_OUTPUTS, wide_names
-from adlir.passes.support.launch import OUTPUTS, KernelPass, Launch, remark
+from adlir.passes.support.launch import OUTPUTS, KernelPass, Launch
 from adlir.passes.support.regions import erase
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import refusal
 
 NAME = "in-place"

@@ -18,8 +18,9 @@ from adlir.passes.analysis.indices.ranges import Unbounded, path_to
 from adlir.passes.lower_frames import push_and_pop
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder, Operand, Values
-from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.launch import KernelPass, Launch
 from adlir.passes.support.regions import body_ops, erase, keep_rolled
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.tapes import saves_of
 from adlir.passes.support.values import axis, constant, number, size_of, walk
 

@@ -24,8 +24,9 @@ from adlir.passes.support.halves import (
     set_wide_names,
     wide_names,
 )
-from adlir.passes.support.launch import OUTPUTS, Launch, remark
+from adlir.passes.support.launch import OUTPUTS, Launch
 from adlir.passes.support.regions import erase
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import (
     accessed_type,
     constant,

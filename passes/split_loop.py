@@ -18,8 +18,9 @@ from adlir.passes.analysis.scratch import is_scratch
 from adlir.passes.analysis.sums import linear_values, only_sums
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder, Renaming, Values
-from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.launch import KernelPass, Launch
 from adlir.passes.support.regions import Loop, arms, erase, terminator
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import (
     ID_OPS,
     LOOPS,

@@ -16,8 +16,9 @@ from adlir.passes.analysis.indices.ranges import Ranges, Unbounded
 from adlir.passes.analysis.memory import Memory
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder, Renaming
-from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.launch import KernelPass, Launch
 from adlir.passes.support.regions import Loop, body_ops, replace
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.slices import is_made_of, slice_of
 from adlir.passes.support.values import (
     ID_OPS,

@@ -19,8 +19,9 @@ from adlir.passes.analysis.indices.ranges import Unbounded, path_to
 from adlir.passes.analysis.memory import Memory, space_of
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder, Renaming, Values
-from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.launch import KernelPass, Launch
 from adlir.passes.support.regions import Loop, body_ops, erase
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.slices import is_made_of, move_up
 from adlir.passes.support.tapes import iteration_values
 from adlir.passes.support.values import (

@@ -15,7 +15,7 @@ from adlir.dialects import ad, mem
 from adlir.export import syntax
 from adlir.export.arithmetic import with_sign
 from adlir.export.syntax import ATOM, SUM, UNARY, Expr, binary, c_type, call
-from adlir.passes.analysis.memory import Memory, declared_size, space_of
+from adlir.passes.analysis.memory import Memory, space_of
 from adlir.passes.support.values import (
     accessed_type,
     bits,
@@ -55,11 +55,6 @@ class Accesses:
             space_of(root) in ("global", "table") for root in roots
         )
         return f"{'const ' * (is_const and bool(roots))}{c_type(kind) if kind else 'char'}*"
-
-    def is_scalar(self, buffer: SSAValue) -> bool:
-        """Whether a buffer that the kernel declares is one number."""
-        kind = self.element(buffer)
-        return bool(kind) and declared_size(buffer.owner) == size_of(kind)  # type: ignore[arg-type]
 
     def subscript(self, op: Operation) -> tuple[SSAValue | None, int, str]:
         """An offset as a value times a number of elements, and that value's sign if it is narrow.

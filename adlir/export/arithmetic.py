@@ -132,9 +132,8 @@ def _on_truths(op: Operation, name: str, kind: str, operands: Sequence[Expr]) ->
 
 
 def _may_contract(op: Operation) -> bool:
-    flags = op.properties.get("fastmath")
-    is_flagged = isinstance(flags, arith.FastMathFlagsAttr)
-    return is_flagged and arith.FastMathFlag.ALLOW_CONTRACT in flags.data  # type: ignore[union-attr]
+    flags, allowed = op.properties.get("fastmath"), arith.FastMathFlag.ALLOW_CONTRACT
+    return isinstance(flags, arith.FastMathFlagsAttr) and allowed in flags.data
 
 
 def _must_round(op: Operation) -> bool:

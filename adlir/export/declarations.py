@@ -46,7 +46,7 @@ def declare(writer: KernelWriter, op: Operation, operands: Sequence[Expr]) -> Ex
         writer.line(f"{own}* {name} = {start.text};")
     elif isinstance(op, mem.TableOp):
         return _table(writer, name, own, op.contents).to(accesses.type_of(buffer))
-    elif accesses.is_scalar(buffer):
+    elif kind and declared_size(op) == size:
         writer.line(f"{'__shared__ ' * is_shared(op)}{own} {name};")
         return Expr(f"&{name}", f"{own}*", UNARY, place=name)
     else:

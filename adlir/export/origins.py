@@ -52,9 +52,9 @@ class Origins:
         for op in ops:
             if op.properties.get("fastmath") == DERIVED or not derived.isdisjoint(op.operands):
                 derived.update(op.results)
-                holder = op.parent_op() if op.next_op is None else op
-                for region in holder.regions if holder else ():
-                    derived.update([*holder.results, *region.block.args])  # type: ignore[union-attr]
+                holder = op if op.next_op else op.parent_op()
+                if holder and holder.regions and holder is not launch.kernel:
+                    derived.update([*holder.results, *holder.regions[0].block.args])
         return {
             op.results[0]: name
             for op in ops

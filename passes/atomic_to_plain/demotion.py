@@ -18,8 +18,9 @@ from adlir.passes.analysis.memory import Memory, declared_size, space_of
 from adlir.passes.analysis.phases import phases
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder
-from adlir.passes.support.launch import CONVERGED, Launch, remark, withdraw
+from adlir.passes.support.launch import CONVERGED, Launch
 from adlir.passes.support.regions import erase, terminator
+from adlir.passes.support.remarks import remark, withdraw
 from adlir.passes.support.values import accessed_type, ancestors, loops_around, walk
 
 NAME = "atomic-to-plain"

@@ -12,8 +12,9 @@ from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.ranges import no_wrap_conditions
 from adlir.passes.analysis.memory import Memory
 from adlir.passes.support.builder import Builder, Renaming
-from adlir.passes.support.launch import Launch, remark
+from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop, erase
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import accessed_type, is_pure, is_within
 
 MAX_OPS, MAX_LOADS = 48, 4

@@ -16,7 +16,8 @@ from adlir.passes.detect_sparsity import marks
 from adlir.passes.detect_sparsity.bands import DIAGONAL, Band, Bands, Found, Irregular, plain_type
 from adlir.passes.detect_sparsity.cover import covering
 from adlir.passes.detect_sparsity.flow import Flow, Source
-from adlir.passes.support.launch import OUTPUTS, KernelPass, Launch, remark
+from adlir.passes.support.launch import OUTPUTS, KernelPass, Launch
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import accessed_type, text
 
 NAME = "detect-sparsity"

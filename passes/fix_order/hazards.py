@@ -13,7 +13,8 @@ from adlir.passes.analysis.indices.proofs import Unproved, prove_private
 from adlir.passes.analysis.memory import Memory, space_of
 from adlir.passes.fix_order.influence import Influence, is_waiting
 from adlir.passes.fix_order.pointers import is_atomic
-from adlir.passes.support.launch import Launch, remark
+from adlir.passes.support.launch import Launch
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import (
     BARRIERS,
     accessed_type,

@@ -16,8 +16,9 @@ from adlir.passes.fix_order.hazards import NAME, Claim, is_sum
 from adlir.passes.fix_order.pointers import entry, is_atomic
 from adlir.passes.fix_order.rehearsal import Rehearsal, rehearsal
 from adlir.passes.support.builder import Builder
-from adlir.passes.support.launch import Launch, remark
+from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import erase
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import accessed_type, size_of
 
 

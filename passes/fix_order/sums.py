@@ -19,8 +19,9 @@ from adlir.passes.fix_order.hazards import NAME
 from adlir.passes.fix_order.pointers import entry
 from adlir.passes.fix_order.rehearsal import Rehearsal, rehearsal
 from adlir.passes.support.builder import Builder, Operand
-from adlir.passes.support.launch import Launch, remark
+from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import erase
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import accessed_type, size_of
 
 EXACT_BYTES = 32 * 2**20

@@ -16,7 +16,8 @@ from adlir.passes.forward_diff.sweep import Sweep
 from adlir.passes.rules.hosting import prepare_host
 from adlir.passes.rules.legality import check_differentiable
 from adlir.passes.simplify import simplify
-from adlir.passes.support.launch import OUTPUTS, REMARKS, KernelPass, Launch
+from adlir.passes.support.launch import OUTPUTS, KernelPass, Launch
+from adlir.passes.support.remarks import REMARKS
 from adlir.passes.support.values import contains, from_attribute, refusal, text
 
 MAX_DIRECTIONS = 64

@@ -20,7 +20,8 @@ from adlir.passes.support.halves import (
     wide_names,
     widened,
 )
-from adlir.passes.support.launch import Launch, remark
+from adlir.passes.support.launch import Launch
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.twins import Twins
 from adlir.passes.support.values import is_pointer, type_of
 

@@ -8,7 +8,8 @@ from adlir.dialects import ad
 from adlir.passes.fuse_sweeps.pair import Pair, Unsuited
 from adlir.passes.fuse_sweeps.rewrite import fuse
 from adlir.passes.simplify import simplify
-from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.launch import KernelPass, Launch
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import LOOPS, number, walk
 from adlir.passes.to_be_recorded import report_tapes
 

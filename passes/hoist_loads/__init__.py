@@ -14,8 +14,9 @@ from adlir.passes.analysis.memory import Memory, space_of, writes
 from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.hoist_loads.batches import batch_loops
 from adlir.passes.simplify import simplify
-from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.launch import KernelPass, Launch
 from adlir.passes.support.regions import arms, body_ops, erase
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.slices import is_made_of, move_up
 from adlir.passes.support.values import accessed_type, home, is_pure, number, size_of, walk
 

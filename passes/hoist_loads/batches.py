@@ -15,8 +15,9 @@ from adlir.passes.analysis.memory import Memory, space_of, writes
 from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.hoist_loads.rows import Rows
 from adlir.passes.support.builder import Builder, Renaming, Values
-from adlir.passes.support.launch import Launch, remark
+from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import ROLLED, Loop, body_ops, branches_around, erase, keep_rolled
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.slices import slice_of
 from adlir.passes.support.values import (
     LOOPS,

@@ -15,7 +15,8 @@ from adlir.dialects.simt import WARP
 from adlir.passes.analysis.memory import Memory, only_accumulated
 from adlir.passes.rules.shuffle_rule import group_sum
 from adlir.passes.support.builder import Builder
-from adlir.passes.support.launch import POOLED, Launch, remark
+from adlir.passes.support.launch import POOLED, Launch
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import (
     ID_OPS,
     accessed_type,

@@ -20,7 +20,8 @@ from adlir.passes.reduce_atomics.across_blocks import (
     sum_in_register,
 )
 from adlir.passes.support.builder import Builder, Renaming
-from adlir.passes.support.launch import Launch, remark
+from adlir.passes.support.launch import Launch
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.slices import slice_of
 from adlir.passes.support.values import accessed_type, base_of, captured, is_speculatable, size_of
 

@@ -10,7 +10,8 @@ from adlir.dialects import host, mem
 from adlir.passes.analysis.memory import Memory, only_accumulated
 from adlir.passes.reduce_atomics.across_blocks import NAME, add_unless_zero
 from adlir.passes.support.builder import Builder, Values
-from adlir.passes.support.launch import Launch, is_shared, remark
+from adlir.passes.support.launch import Launch, is_shared
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import (
     accessed_type,
     base_of,

@@ -24,8 +24,9 @@ from adlir.passes.analysis.memory import Memory, space_of
 from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.reduce_atomics.across_blocks import NAME, add_unless_zero
 from adlir.passes.support.builder import Builder, Renaming, Values
-from adlir.passes.support.launch import Launch, remark
+from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop, body_ops, erase, keep_rolled, yielded
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.tapes import expose, iteration_values, saves_of
 from adlir.passes.support.values import (
     WAITS,

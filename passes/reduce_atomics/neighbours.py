@@ -22,8 +22,9 @@ from adlir.passes.analysis.memory import Memory, only_accumulated
 from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.reduce_atomics.across_blocks import NAME
 from adlir.passes.support.builder import Builder, Values
-from adlir.passes.support.launch import Launch, is_shared, remark
+from adlir.passes.support.launch import Launch, is_shared
 from adlir.passes.support.regions import erase
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.slices import slice_of
 from adlir.passes.support.values import (
     accessed_type,

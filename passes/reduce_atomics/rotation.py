@@ -23,8 +23,9 @@ from adlir.passes.analysis.sums import has_kept_sum, only_sums
 from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.reduce_atomics.across_blocks import NAME, add_unless_zero
 from adlir.passes.support.builder import Builder, Renaming, Values
-from adlir.passes.support.launch import Launch, remark
+from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop, arms, body_ops, erase, terminator
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.slices import is_made_of, slice_of
 from adlir.passes.support.values import (
     accessed_type,

@@ -20,8 +20,9 @@ from adlir.passes.analysis.memory import Memory, only_accumulated
 from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.reduce_atomics.across_blocks import NAME
 from adlir.passes.support.builder import Builder, Values
-from adlir.passes.support.launch import Launch, remark
+from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import erase, keep_rolled
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import (
     accessed_type,
     base_of,

@@ -28,8 +28,9 @@ from adlir.passes.reduce_atomics.barriers import drop_idle_barriers
 from adlir.passes.reduce_atomics.prefetch import prefetch
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder, Renaming, Values
-from adlir.passes.support.launch import Launch, is_shared, remark
+from adlir.passes.support.launch import Launch, is_shared
 from adlir.passes.support.regions import Loop, body_ops, erase
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import (
     BARRIERS,
     axis,

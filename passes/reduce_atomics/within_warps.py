@@ -13,8 +13,9 @@ from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.reduce_atomics.across_blocks import NAME, add_unless_zero
 from adlir.passes.rules.shuffle_rule import group_sum
 from adlir.passes.support.builder import Builder
-from adlir.passes.support.launch import Launch, remark
+from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import erase
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import (
     BARRIERS,
     accessed_type,

@@ -15,8 +15,9 @@ from adlir.passes.regrid.nest import Nest, Unsuited
 from adlir.passes.regrid.plan import Plan, plan_for
 from adlir.passes.regrid.rewrite import add_kernel
 from adlir.passes.simplify import simplify
-from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.launch import KernelPass, Launch
 from adlir.passes.support.regions import body_ops, erase
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import base_of, contains, loops_around
 
 NAME = "regrid"

@@ -8,7 +8,8 @@ from adlir.passes.analysis.memory import Memory
 from adlir.passes.rematerialize.blocks import Hider, Model
 from adlir.passes.rematerialize.cuts import improved
 from adlir.passes.simplify.dead_code import remove_dead_code
-from adlir.passes.support.launch import KernelPass, Launch, remark
+from adlir.passes.support.launch import KernelPass, Launch
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import walk
 
 NAME = "rematerialize"

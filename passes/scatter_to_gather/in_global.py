@@ -19,8 +19,9 @@ from adlir.passes.scatter_to_gather.stencil import READINGS, Stencil, Tap
 from adlir.passes.scatter_to_gather.tiling import room_for
 from adlir.passes.scatter_to_gather.weights import MAX_BYTES, WeightSums
 from adlir.passes.simplify import simplify
-from adlir.passes.support.launch import Launch, launch_of, remark
+from adlir.passes.support.launch import Launch, launch_of
 from adlir.passes.support.regions import erase
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import size_of
 
 MAX_STAGED = 4

@@ -26,8 +26,9 @@ from adlir.passes.scatter_to_gather.sums import Sums, still
 from adlir.passes.scatter_to_gather.turns import can_take_turns, take_turns
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder, Values
-from adlir.passes.support.launch import Launch, is_shared, remark
+from adlir.passes.support.launch import Launch, is_shared
 from adlir.passes.support.regions import erase
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.values import BARRIERS, WAITS, contains, home, size_of, walk
 
 MAX_STAGED, MAX_SHARED, MAX_OPS = 6, 48 * 1024, 3000

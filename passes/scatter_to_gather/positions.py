@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 
 from adlir.passes.analysis.indices.algebra import Digit, Form, Poly
 from adlir.passes.analysis.indices.forms import Forms
-from adlir.passes.support.launch import remark, withdraw
+from adlir.passes.support.remarks import remark, withdraw
 from adlir.passes.support.values import walk
 
 NAME = "scatter-to-gather"

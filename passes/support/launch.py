@@ -13,7 +13,6 @@ from typing import Any
 from xdsl.context import Context
 from xdsl.dialects import func, gpu
 from xdsl.dialects.builtin import (
-    ArrayAttr,
     FunctionType,
     ModuleOp,
     StringAttr,
@@ -34,7 +33,6 @@ from adlir.passes.support.values import (
     constant,
     deep_recursion,
     from_attribute,
-    place_of,
     refusal,
     text,
     to_attribute,
@@ -63,8 +61,6 @@ POOLED = "adlir.pooled"
 """On a local variable of which only the sum over a block's threads matters."""
 FINDINGS = "adlir.findings"
 """On a host function: a dictionary of what passes have found out for the caller."""
-REMARKS = "adlir.remarks"
-"""On the module: `[file, line, pass, text]` for each thing that a pass did or could not do."""
 
 TYPICAL = dict(zip(GEOMETRY, (1024, 1, 1, 256, 1, 1, 0), strict=True))
 _FIRST_ARGUMENT = len(GEOMETRY)
@@ -82,25 +78,6 @@ def module_of(kernel: gpu.FuncOp) -> ModuleOp:
         properties={"sym_name": StringAttr("kernels")}, regions=[Region(Block([kernel]))]
     )
     return ModuleOp([unit], {"adlir.format": to_attribute(FORMAT)})
-
-
-def remark(op: Operation, source: str, message: str) -> None:
-    module, place = op.get_toplevel_object(), place_of(op)
-    assert isinstance(module, ModuleOp)
-    known = module.attributes.get(REMARKS)
-    remarks = known.data if isinstance(known, ArrayAttr) else ()
-    entry = to_attribute([place.file if place else "", place.line if place else 0, source, message])
-    if entry not in remarks:
-        module.attributes[REMARKS] = ArrayAttr((*remarks, entry))
-
-
-def withdraw(op: Operation, source: str, beginnings: tuple[str, ...]) -> None:
-    """Takes back those remarks of a pass that begin so."""
-    module = op.get_toplevel_object()
-    assert isinstance(module, ModuleOp)
-    remarks = from_attribute(module.attributes.get(REMARKS)) or []
-    if stale := [r for r in remarks if r[2] == source and r[3].startswith(beginnings)]:
-        module.attributes[REMARKS] = to_attribute([r for r in remarks if r not in stale])
 
 
 def find_launch(kernel: gpu.FuncOp) -> Launch | None:

@@ -10,8 +10,9 @@ from xdsl.ir import Block, OpResult, SSAValue
 
 from adlir.dialects import ad, mem, rt
 from adlir.passes.simplify import simplify
-from adlir.passes.support.launch import KernelPass, Launch, remark, withdraw
+from adlir.passes.support.launch import KernelPass, Launch
 from adlir.passes.support.regions import erase
+from adlir.passes.support.remarks import remark, withdraw
 from adlir.passes.support.tapes import Recorder
 from adlir.passes.support.values import (
     LOOPS,

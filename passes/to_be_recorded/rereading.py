@@ -14,8 +14,9 @@ from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.freshness import freshness_conditions
 from adlir.passes.analysis.memory import Memory, declared_size, writes
 from adlir.passes.support.builder import Builder
-from adlir.passes.support.launch import Launch, is_shared, remark
+from adlir.passes.support.launch import Launch, is_shared
 from adlir.passes.support.regions import Loop, arms, erase
+from adlir.passes.support.remarks import remark
 from adlir.passes.support.tapes import Recorder, enclosing_loops, mirrored_iterations
 from adlir.passes.support.values import (
     BARRIERS,

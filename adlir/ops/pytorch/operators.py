@@ -47,7 +47,7 @@ def task_text(task: Task) -> str:
 
 def task_of(text: str) -> Task:
     mode, *names = text.split(";")
-    return Task(mode, *[tuple(part.split(",")) if part else () for part in names])  # type: ignore[arg-type]
+    return Task._make([mode, *[tuple(part.split(",")) if part else () for part in names]])
 
 
 def _schema_type(slot: Slot) -> str:
