@@ -50,7 +50,8 @@ def unroll_count(loop: Loop) -> int:
     is_tiny = len(ops) < _TINY_BODY
     has_many = (loop.trips or 0) >= 32 + is_tiny and len(ops) <= _SHORT_BODY
     if loop.is_counted and loop.trips is None:  # lengths from data tend to be short
-        has_many = is_tiny and is_computable(loop.bounds[1])
+        may_split = not any(type(op) is simt.ShuffleOp for op in ops)  # LLVM would refuse, and warn
+        has_many = is_tiny and may_split and is_computable(loop.bounds[1])
     return int(ROLLED in loop.op.attributes) or (8 if is_tiny else 4) * (is_sum and has_many)
 
 

@@ -1,11 +1,13 @@
 """The pytest plugin of mutants.py. Each test runs in a fork, so that none finds another's work."""
 
+import inspect
 import json
 import os
 import shutil
 import signal
 import tempfile
 import time
+import zlib
 from pathlib import Path
 
 from _pytest.runner import runtestprotocol
@@ -13,7 +15,7 @@ from adlir.switch import STATE
 
 import adlir.compiler  # noqa: F401
 
-TRIES, SECONDS = 5, 60
+TRIES, SECONDS = 5, 90
 
 
 def fails(config, items, broken):
@@ -43,28 +45,37 @@ def append(name, line):
         print(line, file=file)
 
 
+def version(item):
+    """A test's name, and for one of `test_guards_*` a hash of what it is made of."""
+    if "test_guards_" not in item.nodeid:
+        return item.nodeid
+    parameters = getattr(getattr(item, "callspec", None), "params", "")
+    return f"{item.nodeid} {zlib.crc32(f'{inspect.getsource(item.function)}{parameters}'.encode())}"
+
+
 def pytest_runtestloop(session):
-    items = {item.nodeid: item for item in session.items if "gpu" not in item.name}
-    known = {json.loads(line)[0] for line in lines_of("marks")}
-    for name in (name for name in items if name not in known):
+    items = {version(item): item for item in session.items if "gpu" not in item.name}
+    new = items.keys() - {json.loads(line)[0] for line in lines_of("marks")}
+    for name in sorted(new):
         start, is_bad = time.perf_counter(), fails(session.config, [items[name]], 0)
         marks = [k for k, mark in enumerate(STATE[4:]) if mark and not is_bad]
         append("marks", json.dumps([name, time.perf_counter() - start, marks]))
-    # A lit test comes first, since it sees that a pass has fired even where that does no harm.
-    records = sorted(map(json.loads, lines_of("marks")), key=lambda r: ("_lit" not in r[0], r[1]))
-    for number in range(len(lines_of("fates")) + 1, len(STATE) - 4):
-        stem = json.loads(Path("conditions.json").read_text())[number - 1].split("/")[1]
-        stem = stem.partition(".")[0].replace("_", "-")
-        found = [items[name] for name, _, marks in records if number in marks and name in items]
-        found.sort(key=lambda item: stem not in item.name)
+        if is_bad:
+            print(f"\n{name} fails with nothing broken")
+    records = sorted(map(json.loads, lines_of("marks")), key=lambda record: record[1])
+    fates = dict(line.split() for line in lines_of("fates"))
+    for number, text in json.loads(Path("chosen.json").read_text()).items():
+        if fates.get(number) == "noticed":
+            continue
+        pool = new if number in fates else items
+        found = [items[name] for name, _, marks in records if int(number) in marks and name in pool]
+        stem = text.split("/")[1].partition(".")[0]
+        found.sort(key=lambda item: stem not in item.nodeid.replace("-", "_"))
+        # A lit test sees that a pass has fired even where that does no harm.
         lit, unit = ([i for i in found if ("_lit" in i.nodeid) == side] for side in (True, False))
-        chosen = lit[:2] + unit[:TRIES]
-        fate = (
-            "unreached"
-            if not found
-            else "noticed"
-            if fails(session.config, chosen, number)
-            else "survives"
-        )
-        append("fates", f"{number} {fate}")
+        if found:
+            is_noticed = fails(session.config, lit[:2] + unit[:TRIES], int(number))
+            append("fates", f"{number} {'noticed' if is_noticed else 'survives'}")
+        elif number not in fates:
+            append("fates", f"{number} unreached")
     return True

@@ -4,7 +4,7 @@ A condition is a term of a test on which a pass gives up, or of a conjunction th
 returns. FOLDER gets a copy of the project in which each can be switched off. One run of the tests
 notes where each condition holds a pass back, and then the quickest of those tests must fail without
 it. What survives is listed: it is untested, or only a matter of cost, or covered by another.
-A second start goes on where the first stopped.
+A second start on that folder tries only tests that are new, or in `test_guards_*` and changed.
 """
 
 import argparse
@@ -22,9 +22,7 @@ from adlir.pipeline import OPTIONAL_PASSES  # noqa: E402
 
 SHARED = ("analysis/indices", "analysis/phases", "analysis/scratch", "analysis/sums")
 TESTS = "optimisation passes near_misses privacy stencils shifts scatters regrid loops loop_passes "
-TESTS += (
-    "hazards overwrites tape idioms cooperation exchanges halves checkpoints modes structure guards"
-)
+TESTS += "hazards overwrites tape idioms cooperation exchanges halves checkpoints modes structure"
 SWITCH = """\
 import mmap
 _file = open(__file__ + ".state", "r+b")
@@ -94,18 +92,25 @@ def prepare(folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder.resolve()
-    if not folder.exists():
+    parser.add_argument("--only", nargs="+", default=[""], metavar="PATH", help="within passes/")
+    parser.add_argument("--guards", default="*", metavar="NAME", help="which test_guards_NAME.py")
+    options = parser.parse_args()
+    if not (folder := options.folder.resolve()).exists():
         prepare(folder)
-    tests = ["tests/test_lit.py", *(f"tests/unit/test_{name}.py" for name in TESTS.split())]
+    guards = sorted(ROOT.glob(f"tests/unit/test_guards_{options.guards}.py"))
+    tests = [shutil.copy(path, folder / "tests/unit") for path in guards]
+    tests += ["tests/test_lit.py", *(f"tests/unit/test_{name}.py" for name in TESTS.split())]
+    conditions = enumerate(json.loads((folder / "conditions.json").read_text()), 1)
+    starts = tuple(f"passes/{start}" for start in options.only)
+    chosen = {str(number): text for number, text in conditions if text.startswith(starts)}
+    (folder / "chosen.json").write_text(json.dumps(chosen))
     command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.fuzz.mutant_runs", *tests]
     subprocess.run(command, cwd=folder, check=False)
-    conditions = json.loads((folder / "conditions.json").read_text())
     fates = dict(line.split() for line in (folder / "fates").read_text().splitlines())
-    for number, text in enumerate(conditions, 1):
-        if (fate := fates[str(number)]) != "noticed":
-            print(f"{fate:9} {text[:150]}")
-    print(f"{[*fates.values()].count('noticed')} of {len(conditions)} are noticed")
+    missed = [number for number in chosen if fates[number] != "noticed"]
+    for number in missed:
+        print(f"{number:>3} {fates[number]:9} {chosen[number][:150]}")
+    print(f"{len(chosen) - len(missed)} of {len(chosen)} are noticed")
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import Device, assert_close, assert_matches_differences, kernel, random
+from support import Device, assert_close, assert_matches_differences, kernel, kernel_of, random
 
 import adlir
 
@@ -230,3 +230,13 @@ def test_rows(device, body):
     }}""")
     args = {"x": random(N), "y": np.zeros(32), "n": N}
     assert_matches_differences(device, f, 1, 32, args, ("x",), {"y": random(32, seed=1)})
+
+
+def test_llvm_is_not_asked_to_unroll_a_shuffle_that_it_cannot(capfd):
+    f = kernel_of(
+        "const float* x, float* y, int n",
+        "float s = x[i]; for (int k = 0; k < n; k++) s += __shfl_down_sync(~0u, s, 3); y[i] = s;",
+    )
+    x = np.zeros(32, "f4")
+    assert "shfl" in adlir.jvp(f).ptx(1, 32, (x, x + 1, 5))
+    assert not capfd.readouterr().err
