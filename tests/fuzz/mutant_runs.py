@@ -3,6 +3,7 @@
 import inspect
 import json
 import os
+import resource
 import shutil
 import signal
 import tempfile
@@ -15,14 +16,16 @@ from adlir.switch import STATE
 
 import adlir.compiler  # noqa: F401
 
-TRIES, SECONDS = 5, 90
+TRIES, SECONDS = 5, 120
 
 
-def fails(config, items, broken):
+def fails(config, items, broken, usual=SECONDS):
+    """Also if they compute for much longer than their `usual` seconds."""
     STATE[:] = broken.to_bytes(4, "little").ljust(len(STATE), b"\0")
     folder = tempfile.mkdtemp()
     if not (child := os.fork()):
         os.setpgid(0, 0)
+        resource.setrlimit(resource.RLIMIT_CPU, (5 + int(2 * usual),) * 2)
         config._tmp_path_factory._basetemp = Path(folder)
         for item, following in zip(items, [*items[1:], None], strict=True):
             signal.alarm(SECONDS)
@@ -74,7 +77,9 @@ def pytest_runtestloop(session):
         # A lit test sees that a pass has fired even where that does no harm.
         lit, unit = ([i for i in found if ("_lit" in i.nodeid) == side] for side in (True, False))
         if found:
-            is_noticed = fails(session.config, lit[:2] + unit[:TRIES], int(number))
+            tried = lit[:2] + unit[:TRIES]
+            usual = sum(seconds for name, seconds, _ in records if items.get(name) in tried)
+            is_noticed = fails(session.config, tried, int(number), usual)
             append("fates", f"{number} {'noticed' if is_noticed else 'survives'}")
         elif number not in fates:
             append("fates", f"{number} unreached")
