@@ -108,8 +108,6 @@ class Rereading:
             remark(
                 accesses[0], NAME, f"{text(tile, 'label')} is {how}, so what is read is not saved"
             )
-        for (loop, mirror), saved in snapshots.items():
-            take_snapshots(self.launch, recorder, loop, mirror, saved)
         for mirror, copies in fills.items():
             b, is_apart, done = Builder.at_start(Loop(mirror).body), True, set[Operation]()
             for op in self.ops[: max(self.position[store] for store in copies) + 1]:
@@ -121,6 +119,9 @@ class Rereading:
                     done.add(first)
                     is_apart = False
             b.barrier()
+        # These go in front of the fills, which may read them.
+        for (loop, mirror), saved in snapshots.items():
+            take_snapshots(self.launch, recorder, loop, mirror, saved)
 
     def _can_fill_again(self, loop: Operation, ops: list[Operation]) -> bool:
         stores, loads = list(filter(writes, ops)), [op for op in ops if not writes(op)]
