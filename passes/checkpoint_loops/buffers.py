@@ -164,7 +164,9 @@ class Buffers:
         is_one = all(op.operands[0] is pointer and accessed_type(op) == kind for op in ops)
         if not is_one or is_within(pointer, self.loop.op) or contains(self.loop.op, *WAITS):
             return None
-        if not any(_is_foreseen(op, self.loop) for op in ops):
+        # It is saved only if a foreseen access will run, so no other may run without one.
+        foreseen = {op.parent for op in ops if _is_foreseen(op, self.loop)}
+        if any(foreseen.isdisjoint(_blocks_around(op, self.loop)) for op in ops):
             return None
         return Buffer(self.launch, pointer, "global", size_of(kind), ops)
 
