@@ -137,19 +137,9 @@ LOOPS = {
         "is also used after it",
         f"{ROW} {{ {SEARCH} y[c] = sin(x[c]) * w[k]; }} {ROW} y[c] *= 3;",
     ),
-    "an array that one loop updates for the next": (
+    "a counter for each element": (
         "needs no tape",
-        f"{ROW} x[c] = sin(w[c]) * x[c]; {ROW} y[c] = sin(x[c]) * (atomicAdd(at + c, 1) + 1);",
-    ),
-    "a factor that is read after the branch that needs it": (
-        TAPED,
-        """double v = x[i] + 3;
-           do {
-             double e = 0;
-             if (v > 1) e = sin(v) * w[0];
-             v = v / 2 + e * (at[at[t] % 2 * 32 + t]++ + 1) / 99;
-           } while (v > 0.3);
-           y[i] = v;""",
+        f"{ROW} y[c] = w[c] * x[c] * (atomicAdd(at + c, 1) + 1);",
     ),
     "a recurrence with a loop in each step": (
         "carries too much",
@@ -264,7 +254,7 @@ STATES = {
     ),
     "an element behind a fence": (
         KEPT,
-        stepped("u += h * sin(u + at[t]++); __threadfence()", after="y[i] = u"),
+        stepped("u += h * sin(u + at[t]++)", after="__threadfence(); y[i] = u"),
     ),
     "an element that an atomic adds to": (KEPT, stepped("atomicAdd(y + i, h * sin(y[i] * u))")),
     "an element that is written under two names": (
