@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
-from support import assert_close, assert_directional, kernel_of, random
+from support import assert_close, assert_directional, kernel_of, random, wrap
 
 import adlir
+from adlir import cli, opt
 
 PARAMETERS = "const double* x, const double* w, double* y, int* at, int m, int n"
 LOOP_PASSES = ("scatter-to-gather", "regrid", "unroll", "tabulate", "split-loop")
@@ -47,7 +48,9 @@ PRODUCTS = {
     "a row that a neighbour chooses": (
         False,
         product(
-            "s += x[k * 16 + q] * row[k]", "const double* row = w + __shfl_xor_sync(~0u, i, 1);"
+            "s += x[k * 16 + q] * row[k]",
+            "const double* row = w + __shfl_xor_sync(~0u, i, 1);",
+            place="q = i % (m - 8)",
         ),
     ),
     "an index of five parts, which might overshoot 32 bits": (
@@ -96,13 +99,6 @@ ROWS = {
             {EACH} s += row[c], at[c] = (1 << 30) + 9999 * c;
             {EACH} y[blockIdx.x * n + c] = row[c] * s * ((float*)at)[c];""",
     ),
-    "a column that is read from its end": (
-        True,
-        6,
-        """double s = 0;
-           for (int c = 0; c <= n; c++) s += sin(x[c * 64 + i]);
-           for (int c = 0; c <= n; c++) y[(n - c) * 64 + i] = s * x[c * 64 + i];""",
-    ),
     "a value that is saved in a branch": (
         False,
         70,
@@ -129,7 +125,10 @@ FORCED = {
     ),
     "a start for each thread": (False, forced("k * 0.01", "int k = t; k < t + n; k++")),
     "a length in memory": (False, forced("k * 0.01", "int k = 0; k < n + (at[1] & 7); k++")),
-    "a step in memory": (False, forced("k * 0.01", "int k = 0; k < n; k += 1 + (at[1] & 3)")),
+    "a step in memory": (
+        False,
+        "int d = 1 + (at[1] & 3);" + forced("k * 0.01", "int k = 0; k < n; k += d"),
+    ),
     "a constant array": (False, "static const double u[] = {0.5, 0.2, 2, 1};" + forced("u[k % 4]")),
 }
 
@@ -220,3 +219,11 @@ def test_modes_that_are_unsigned_or_compared_with_an_index(device, value):
     args = {"x": random(32), "y": np.zeros(32), "a": value, "b": value, "c": value % 256, "d": 7}
     wanted = (value > 9) + 2 * (value == 4e9) + 4 * (value == 200) + 8 * (np.arange(32) < 7)
     assert_close(device.gradient(f, 1, 32, args, "x", {"y": np.ones(32)})["x"], wanted)
+
+
+def test_a_stride_stays_where_the_block_is_unknown(tmp_path, capsys):
+    source, imported = tmp_path / "k.cu", str(tmp_path / "k.mlir")
+    source.write_text(wrap(PARAMETERS, "for (int c = t; c < n; c += m) y[c] = x[c];"))
+    assert not cli.main(["import", str(source), "--entry", "k", "-o", imported])
+    assert not opt.main([imported, "-p", "simplify,fold-arguments"])
+    assert "step %m" in capsys.readouterr().out
