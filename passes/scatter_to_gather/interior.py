@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from functools import cache
+from math import gcd
 
 from xdsl.dialects.builtin import i1, i64
 from xdsl.ir import Operation, SSAValue
@@ -24,7 +25,7 @@ from adlir.passes.scatter_to_gather.replay import (
 )
 from adlir.passes.scatter_to_gather.stencil import Box, Stencil
 from adlir.passes.support.builder import Builder
-from adlir.passes.support.values import accessed_type, size_of
+from adlir.passes.support.values import accessed_type, number, size_of
 
 
 class Interior:
@@ -96,12 +97,17 @@ class Interior:
         if not self.keep(op, [s for case in main[1].values() for s in case.slacks], offset):
             return None
         self.linear_loads.add(op)
-        kind = accessed_type(op)
+        kind, align = accessed_type(op), op.properties.get("align")
+        if self.is_loose and (promised := number(op, "align")) > size_of(kind):
+            # It runs whatever its guards say, and the alignment may rest on them.
+            parts = (*linear.steps, linear.rest.base, *linear.rest.digits.values())
+            known = gcd(promised, *(k for part in parts for k in part.terms.values()))
+            align = known if known > size_of(kind) else None
 
         def load(frame: Frame, b: Builder, point: Point) -> SSAValue:
             size = size_of(kind) if self.is_loose else 0
             pointer = self.pointer(frame, b, point, root, linear, size)
-            return b.load(pointer, kind, align=op.properties.get("align"))
+            return b.load(pointer, kind, align=align)
 
         return Load(load)
 

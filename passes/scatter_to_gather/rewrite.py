@@ -7,7 +7,7 @@ from itertools import product
 from math import prod
 
 from xdsl.dialects.builtin import i1, i32
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from adlir.dialects import host
 from adlir.passes.analysis.indices.algebra import Form, Poly
@@ -83,7 +83,8 @@ class Gatherer:
             is_safe = (op.regions or is_speculatable(op)) and not is_staged
             if not (is_safe or op in replay.effects or op in self.interior.linear_loads):
                 return False
-        return True
+        carried = (value for value in replay.values if isinstance(value, BlockArgument))
+        return not any(isinstance(replay.leaves(value), Load) for value in carried)
 
     def is_zeroed(self, root: SSAValue) -> bool:
         """Whether the buffer is new, and nothing but the gather adds to it."""
