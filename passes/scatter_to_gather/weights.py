@@ -125,4 +125,7 @@ class WeightSums:
         kind = self.kinds[root]
         copies = (b.offset(table, b.mul(length, warp)) for warp in range(WARPS))
         total = reduce(b.add, (b.load(b.offset(copy, k, size_of(kind)), kind) for copy in copies))
-        b.emit(ad.AccumulateOp, [b.offset(gradient, k, size_of(kind)), total])
+        pointer = b.offset(gradient, k, size_of(kind))
+        b.branch(  # what gets nothing may be a struct's integer, which adding zero could change
+            b.compare("une", total, 0), lambda b: b.emit(ad.AccumulateOp, [pointer, total]).results
+        )
