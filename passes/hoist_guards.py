@@ -63,9 +63,17 @@ def _may_hide_nan(ops: list[Operation]) -> bool:
                 pending += passed_on(use)
             elif type(user) in _KEEP_NAN or text(user, "function") in ("fast_fdivide", "ldexp"):
                 pending += user.results
-            elif not (type(user) is arith.CmpfOp and predicate(user) == "oeq"):
+            elif not _only_replaces_equal(user, value):
                 return True
     return False
+
+
+def _only_replaces_equal(test: Operation, value: SSAValue) -> bool:
+    """As in `value == 0 ? other : value`, which a second derivative has, and which keeps a NaN."""
+    if type(test) is not arith.CmpfOp or predicate(test) != "oeq":
+        return False
+    users = (use.operation for use in test.results[0].uses)
+    return all(type(op) is arith.SelectOp and op.operands[2] is value for op in users)
 
 
 def _is_repeatable(op: Operation) -> bool:
