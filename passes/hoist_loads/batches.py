@@ -71,8 +71,8 @@ def batch_loops(launch: Launch, source: str, guarded: bool) -> bool:
 
 
 def _is_stream(op: Operation) -> bool:
-    """One whose length is data tends to be short."""
-    is_plain = not any(type(o) in (*LOOPS, *WAITS, ad.SaveOp) for o in walk(op))
+    """One whose length is data tends to be short, and a trap may guard the later loads."""
+    is_plain = not any(type(o) in (*LOOPS, *WAITS, ad.SaveOp, simt.TrapOp) for o in walk(op))
     return is_plain and ROLLED not in op.attributes and _is_planned(Loop(op))
 
 
@@ -105,8 +105,6 @@ def _guarded_loads(forms: Forms, memory: Memory, loop: Loop) -> list[Operation]:
         is_global = set(map(space_of, memory.targets(op.operands[0]))) == {"global"}
         return is_global and (memory.is_constant(op) or _is_first(forms, memory, op, loop.op))
 
-    if any(type(op) is simt.TrapOp for op in walk(loop.op)):
-        return []
     return [op for op in walk(loop.op) if type(op) is mem.LoadOp and may_move(op)]
 
 
