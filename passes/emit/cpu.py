@@ -183,6 +183,11 @@ class CpuEmitter(Emitter):
         site = self.site(op, " or ".join(self.launch.label(root) for root in roots))
         inside = {root: self.is_inside(op, root) for root in roots}
         self.fail_unless(self.any_of(list(inside.values())), site, "adlir_out_of_bounds")
+        if self.check and "align" in op.properties:  # a GPU would fault, and a CPU does not mind
+            address = self.value(f"ptrtoint {self.typed(op.operands[0])} to i64")
+            rest = self.value(f"and i64 {address}, {min(number(op, 'align'), 16) - 1}")
+            misaligned = self.site(op, f"a misaligned access to '{self.sites[-1][-1]}'")
+            self.fail_unless(self.value(f"icmp eq i64 {rest}, 0"), misaligned, "adlir_trap")
         watched = [inside[r] for r in roots if r in self.memory.written and space_of(r) != "local"]
         if self.check and watched:
             how = _USES.get(type(op), _ATOMIC)

@@ -52,6 +52,8 @@ class _Writer:
         if self.idiom:
             self.features = {"plain", "outputs", self.idiom.needs or "plain"}
             self.families = [self.idiom.family]
+        elif draw.random() < 0.3:  # loops over state, whose tapes the passes cut down
+            self.features = {"plain", "loops", draw.choice(["shared", "overwrites", "locals"])}
         is_warped = not self.features.isdisjoint({"shuffles", "rows"})
         blocks = self.idiom.blocks if self.idiom else BLOCKS
         self.block = draw.choice([b for b in blocks if not (is_warped and prod(b) % 32)])
@@ -91,7 +93,8 @@ class _Writer:
             )
         if kind == "shared":
             counters = [f"{name} % B" for name, _ in scope.counters]
-            return f"tile[{self.random.choice([*NEIGHBOURS, *counters * 4])}]"
+            array = self.random.choice(["tile", "tile", "next"])
+            return f"{array}[{self.random.choice([*NEIGHBOURS, *counters * 4])}]"
         if kind == "locals":
             return self.fill("own[(INDEX) % 4]", scope)
         if kind in "xw":
@@ -173,6 +176,7 @@ class _Writer:
         own = ["real s = a, r = real(0.25);", "real own[4] = {a, 1};" * ("locals" in self.features)]
         tile = "extern __shared__ real tile[];" if self.is_dynamic else "__shared__ real tile[B];"
         if "shared" in self.features:
+            own.append("__shared__ real next[B]; next[t] = a;")
             own.append(f"{tile} tile[t] = w[{self.index(scope, 'w')}]; __syncthreads();")
         last = Node(
             self.fill("IF_OK y[OWN] " + self.random.choice(["=", "+="]) + " s * VALUE + r;", scope)

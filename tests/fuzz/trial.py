@@ -175,8 +175,9 @@ def _stages(program, oracle, on_gpu):
 def judge(program, on_gpu=False):
     """The device is said to be of a random size, so that small launches meet each cost model."""
     oracle, stage = Oracle(program), ""
-    threads = random.Random(program.seed).choice([64, 512, 2048, 2**18])
-    limit = lambda _, key: threads if key == "threads" else 2**30  # noqa: E731
+    draw = random.Random(-program.seed)
+    limits = {"threads": draw.choice([64, 512, 2048, 2**18]), "memory": draw.choice([2**12, 2**30])}
+    limit = lambda _, key: limits[key]  # noqa: E731
     try:
         with (
             mock.patch.object(CpuRunner, "limit", limit),

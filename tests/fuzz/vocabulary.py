@@ -71,6 +71,7 @@ LOOPS = {
     "for (int K = 1; K < m; K += 2) {": "m",
     "for (int K = 0; K < 8 * m; K++) {": "8 * m",
     "for (int K = 0; K < 34; K++) {": "34",
+    "for (int K = 0; K < 66 + m; K++) {": "66 + m",
 }
 RAGGED_LOOPS = {
     "for (int K = 0; K < keys[i] % 4; K++) {": "3",
@@ -86,9 +87,10 @@ STATEMENTS = {
     "plain": ("s = VALUE;", "r += VALUE;", "s = real(0.5) * s + VALUE;", "r = sin(r) * VALUE;"),
     "outputs": ("IF_OK y[OWN] = VALUE;", "IF_OK y[OWN] += VALUE;"),
     "overwrites": (
-        "IF_OK { s += y[OWN]; y[OWN] = VALUE; }",
+        "IF_OK { s += cos(y[OWN]) / 4; y[OWN] = VALUE; }",
         "IF_OK y[OWN] *= cos(VALUE);",
         "IF_OK y[OWN] = 0;",
+        "IF_OK if ((INDEX) % 2) y[OWN] += sin(y[OWN] * VALUE) / 4;",
         "IF_OK turn(y + OWN, s);",
     ),
     "atomics": ("IF_OK atomicAdd(sums + (INDEX) % 7, VALUE);", "IF_OK atomicAdd(sums, VALUE);"),
@@ -108,6 +110,9 @@ UNIFORM = {
         "{ real v = VALUE; __syncthreads(); tile[SLOT] = v; __syncthreads(); }",
         "{ real v = VALUE; __syncthreads(); tile[t] *= cos(v); __syncthreads(); }",
         "{ real v = VALUE; __syncthreads(); if (t == 0) tile[0] = v; __syncthreads(); }",
+        "{ real v = VALUE; __syncthreads(); if (t >= (INDEX) % 3) tile[t] = v; __syncthreads(); }",
+        "{ __syncthreads(); next[t] = sin(tile[SLOT]); __syncthreads(); }",
+        "for (int e = 0; e < B; e++) r += ⟨tile[e]|s⟩ * sin(next[⟨e|(e + t) % B⟩] * s) / B;",
         "{ real v = VALUE; __syncthreads(); atomicAdd(tile + t / 3, v / 3); __syncthreads(); }",
         "{ __syncthreads(); for (int h = 128; h; h /= 2) { if (t < h && t + h < B) tile[t] = "
         "real(0.5) * (tile[t] + tile[t + h]); __syncthreads(); } }",

@@ -240,3 +240,11 @@ def test_llvm_is_not_asked_to_unroll_a_shuffle_that_it_cannot(capfd):
     x = np.zeros(32, "f4")
     assert "shfl" in adlir.jvp(f).ptx(1, 32, (x, x + 1, 5))
     assert not capfd.readouterr().err
+
+
+def test_the_checking_mode_finds_a_misaligned_vector():
+    f = kernel_of("const float* x, float* y, int n", "*y = ((const float2*)(x + n))->x;")
+    x, y = np.ones(8, "f4"), np.zeros(1, "f4")
+    f(1, 1, (x, y, 2))
+    with refusal("a misaligned access to 'x'"):
+        f(1, 1, (x, y, 1))
