@@ -14,11 +14,12 @@ from xdsl.dialects import gpu, scf
 from xdsl.dialects.builtin import f64, i1, i32, i64
 from xdsl.ir import Block, Operation, SSAValue
 
-from adlir.dialects import ad, mem
+from adlir.dialects import ad, mem, simt
 from adlir.dialects.simt import WARP
 from adlir.passes.analysis.cost import arithmetic_cost
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.memory import Memory, space_of, writes
+from adlir.passes.analysis.phases import meetings
 from adlir.passes.analysis.sums import has_kept_sum, only_sums
 from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.reduce_atomics.across_blocks import NAME, add_unless_zero
@@ -66,7 +67,8 @@ def rotate_loops(launch: Launch, only_dear: bool) -> set[Operation]:
     for op in (op for rotation in rotations for op in rotation.sites):
         name = launch.label(next(iter(memory.targets(op.operands[0]))))
         remark(op, NAME, f"{name} is summed by passing it round the warp, then one atomic a warp")
-    return {op for rotation in rotations for op in rotation.apply()}
+    waiting = [rotation for rotation in rotations if rotation.meets_reader(launch.body)]
+    return {op for rotation in rotations for op in rotation.apply(rotation in waiting)}
 
 
 class _Rotation:
@@ -114,15 +116,27 @@ class _Rotation:
                 return False
         return True
 
-    def apply(self) -> list[Operation]:
+    def meets_reader(self, body: Block) -> bool:
+        """A lane needs no barrier to read an element that it alone added to."""
+        roots = {root for op in self.sites for root in self.memory.targets(op.operands[0])}
+        accesses = (op for root in roots for op in self.memory.by_root[root])
+        readers = {op for op in accesses if type(op) is not ad.AccumulateOp}
+        pairs = meetings(body, {*self.sites, *readers}) if readers else ()
+        return any((first in readers) != (second in readers) for first, second in pairs)
+
+    def apply(self, waits: bool) -> list[Operation]:
+        """With `waits`, warp barriers keep the lane that adds and the lane that reads in order."""
         b, loop = Builder.before(self.loop.op), self.loop
         trips = b.op(ad.TripsOp, *loop.bounds, to=i64)
         made: list[Operation] = []
 
         def rotated(b: Builder) -> Values:
-            return b.loop(
+            rounds = b.loop(
                 (0, trips, WARP), loop.inits, lambda b, k, sums: self.round(b, k, trips, sums, made)
-            ).results
+            )
+            for side in (Builder.before(rounds), b) if waits else ():
+                side.emit(simt.WarpBarrierOp, [side.const(-1, i32)])
+            return rounds.results
 
         is_suited = b.compare("sge", trips, MIN_TRIPS)
         if not self.is_certain:
