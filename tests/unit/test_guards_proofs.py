@@ -20,14 +20,14 @@ REFILLED = """__shared__ double tile[288];
                 __syncthreads();
               }"""
 ALL = "for (int j = 0; j < 32; j++)"
-# Each adds to `s` and has an `x` of 64 elements, or of 64 for each that the name's number says.
+# Each adds to `s`. Its `x` has one element a thread, or as many as the number in its name.
 READS = {
     "indices that collide": {
         "an even mask": "s += x[i - (i & -2)];",
         "bits that are set": "s += x[i | 63];",
-        "a shift that a test chooses": "s += x[i >> (three > 2 ? 1 : 0)];",
+        "a shift that a test chooses": "s += x[i >> (n > 2 ? one : 0)];",
         "a mask from data": "s += x[i & at[i]];",
-        "a branch on an equation": "int j = 0; if (three == 2) j = i / one; s += x[j];",
+        "a branch on an equation": "int j = 0; if (n == 2) j = i / one; s += x[j];",
         "a branch on data": "int j = 0; if (w[i] > 0) j = i / one; s += x[j];",
         "a remainder that is moved": "s += x[(i % n + t % 2) % n];",
         "a chosen pointer": "s += (t % 2 ? x : x + 1)[i];",
@@ -35,9 +35,9 @@ READS = {
     },
     "borders that are no rotations": {
         "a test of another index": "s += x[t % 2 > 0 ? i - 1 : i];",
-        "an end that data moves": "s += x[i < 1 ? 63 - (at[i] & 1) : i - 1];",
+        "an end that data moves": "int end = 63 - (at[i] & 1); s += x[i < 1 ? end : i - 1];",
         "a constant inside": "s += x[i < 1 ? 5 : 7];",
-        "data inside": "s += x[i < 1 ? 5 : at[i]];",
+        "data inside": "int j = at[i]; s += x[i < 1 ? 5 : j];",
         "a test of data": "s += x[at[i] > 9 ? 5 : i];",
         "two thresholds": "s += x[i < 30 ? i + 1 : i > 40 ? i - 1 : 3];",
     },
@@ -47,14 +47,12 @@ READS = {
         "one of 2 by data": "s += x[2 * i + (at[i] & 1)];",
         "one of 2 by data, guarded": "int j = 2 * i + (at[i] & 1); if (j < 2 * n) s += x[j];",
         "one of 2 halves by the thread": "s += x[blockIdx.x * 64 + t / 16 * 32 + t];",
-        "steps through 3 by the thread": (
-            "for (int k = 0; k < three; k += 1 + t % 2) s += x[i * three + k];"
-        ),
-        "a carried index among 3": (
-            "for (int k = 0, j = 0; k < three; k++) s += x[i * three + j], j = j * j + k / 2;"
-        ),
         "a loop that is not counted": "for (int k = 1; k < n; k *= 2) if (at[k] > 2) s += x[i];",
         "a counted loop": "for (int k = 0; k < n; k++) if (at[k] > 2) s += x[i];",
+    },
+    "loops that stay in bounds": {
+        "a longer last step": "for (int k = 0; k < 2 * one; k += 1 + t / 31) s += x[i + k];",
+        "a carried index": "for (int k = 0, j = one / 2; k < n; k++) s += x[i + j], j *= k;",
     },
     "shared elements that collide": {
         "a chosen pointer": TILE % "(t % 2 ? tile : tile + 1)[t]",
@@ -147,7 +145,7 @@ LOOPS = {
     ),
     "a store in a loop that data ends": (
         False,
-        f"{LOCAL} {LONG} {{ for (int c = 0; c < 4 && w[k + c] > 0; c++) r[c] = w[k]; {TERM} }}",
+        f"{LOCAL} {LONG} {{ int c = 0; do r[c % 4] = w[k]; while (w[++c + k] > 0); {TERM} }}",
     ),
     "stores and loads in turn": (
         False,
@@ -171,23 +169,28 @@ def test_what_iterations_hand_on(device, remarks, empty_cache, is_split, body):
         "const double* x, const double* w, double* y, int m, int n",
         f"double s = 0, v = x[t]; {body} y[t] = s;",
     )
-    args = {"x": random(2048), "w": random(2052, seed=1), "y": np.zeros(32), "m": 2, "n": 2048}
+    args = {"x": random(2048), "w": random(2100, seed=1), "y": np.zeros(32), "m": 2, "n": 2048}
     assert_directional(device, f, 1, 32, args, "x", {"y": random(32, seed=2)})
     assert ("more blocks share this loop" in remarks()) == is_split
 
 
 RECURRENCES = {
-    "doubled": "s += a * w[k]; a = a + a;",
-    "restarted": "s += a * w[k]; if (w[k] > 0.5) a = w[k + 1];",
-    "fed a step late": "a += b; b = sin(v * w[k]); s += a * w[k];",
+    "doubled": "s += a * w[j]; a = a + a;",
+    "restarted": "s += a * w[j]; if (w[k] > 0.5) a = w[k + 1], s += sin(v * w[j]);",
+    "restarted at each step": "s += a * w[j] + sin(v * w[j]); a = w[k];",
+    "restarted in an inner loop": "s += a * w[j]; for (int c = 0; c < j - 12; c++) a = w[c];",
+    "fed a step late": "a += b; b = sin(v * w[k]); s += a * w[j];",
 }
 
 
 @pytest.mark.parametrize("step", RECURRENCES.values(), ids=RECURRENCES)
 def test_adjoints_that_are_added_to_but_are_no_sums(device, step):
+    """The index `j` needs a tape, which fusing the sweeps would save."""
     f = kernel_of(
         "const double* x, const double* w, double* y, int n",
-        f"double s = 0, v = x[t], a = v, b = v; {LONG} {{ {step} }} y[t] = s;",
+        f"""double s = 0, v = x[t], a = v, b = v;
+            for (int k = 0, j = t % n; k < n; k++, j = (j * j + k) % n) {{ {step} }}
+            y[t] = s;""",
     )
     args = {"x": random(32), "w": random(21, seed=1), "y": np.zeros(32), "n": 20}
     assert_directional(device, f, 1, 32, args, "x", {"y": random(32, seed=2)})
