@@ -2,7 +2,15 @@
 
 import numpy as np
 import pytest
-from support import Device, assert_close, assert_matches_differences, kernel, kernel_of, random
+from support import (
+    Device,
+    assert_close,
+    assert_matches_differences,
+    kernel,
+    kernel_of,
+    random,
+    refusal,
+)
 
 import adlir
 
