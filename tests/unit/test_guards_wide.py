@@ -45,7 +45,7 @@ def tuned(monkeypatch, body):
     ("body", "unwanted"),
     named(
         lanes_choose_their_arrays=(
-            "float* p = t % 3 ? y : z; p[t] = p[t + 32] * p[t + 64] + p[t + 96];",
+            "y[t] = (t % 3 ? t % 2 ? x : z : x + 64)[t];",
             VECTORS,
         ),
         a_shift_from_a_branch=(
@@ -63,7 +63,7 @@ def tuned(monkeypatch, body):
         ),
         a_volatile_stream=(f"{ROW} y[t + 32 * k] = ((volatile float*)z)[t + 32 * k];", BATCHES),
         a_step_for_each_thread=("for (int k = 0; k < n; k += t + 1) y[t * n + k] = x[k];", ROWS),
-        rows_in_turn=(f"{ROW} {{ float* p = k % 3 ? y : z; p[t * n + k] = k; }}", ROWS),
+        rows_in_turn=(f"{ROW} (k % 3 ? k % 2 ? y : z : y + 1200)[t * n + k] = k;", ROWS),
         a_row_with_gaps=(f"{ROW} s += x[t * n + k + k / 3]; y[t] = s;", ROWS),
         a_shuffled_row=(f"{ROW} s += (x + (k * k & 3))[t * n + k]; y[t] = s;", ROWS),
         a_row_that_wraps=(f"{ROW} s += x[(unsigned char)(t * 12 + k)]; y[t] = s;", ROWS),
