@@ -39,14 +39,14 @@ LOOP_PAIRS = {
            for (int c = 0; c < n; c++) q += row[c] * row[c];""",
     ),
     "the first has an index that may wrap": (
-        """int j = at[i];
-           for (int c = 0; c < n; c++) s += x[j + c] * w[c];
-           for (int c = 0; c < n; c++) q += (x + j)[c] * w[c + 1];""",
+        """long count = at[i] % 9;
+           for (long c = 0; c < count; c++) s += x[(unsigned char)(c + 250)] * w[c];
+           for (long c = 0; c < count; c++) q += (x + 250)[c] * w[c + 1];""",
     ),
     "the second has an index that may wrap": (
-        """int j = at[i];
-           for (int c = 0; c < n; c++) s += (x + j)[c] * w[c];
-           for (int c = 0; c < n; c++) q += x[j + c] * w[c + 1];""",
+        """long count = at[i] % 9;
+           for (long c = 0; c < count; c++) s += (x + 250)[c] * w[c];
+           for (long c = 0; c < count; c++) q += x[(unsigned char)(c + 250)] * w[c + 1];""",
     ),
     "the second is a recurrence": (
         """for (int c = 0; c < n; c++) s += row[c] * w[c];
