@@ -73,7 +73,7 @@ def pytest_runtestloop(session):
         pool = new if number in fates else items
         found = [items[name] for name, _, marks in records if int(number) in marks and name in pool]
         stem = text.split("/")[1].partition(".")[0]
-        found.sort(key=lambda item: stem not in item.nodeid.replace("-", "_"))
+        found.sort(key=lambda i: (stem not in i.nodeid.replace("-", "_"), "guards" not in i.nodeid))
         # A lit test sees that a pass has fired even where that does no harm.
         lit, unit = ([i for i in found if ("_lit" in i.nodeid) == side] for side in (True, False))
         if found:
