@@ -59,11 +59,13 @@ class Case:
             for name, values in self.memory.items()
         }
         nearby, _ = oracle.run(sizes, moved, self.keys)
-        growth = max(
-            np.abs(nearby[k] - v).max() / (1 + np.abs(v).max()) for k, v in self.outputs.items()
+        rounded, _ = oracle.run(sizes, self.memory, self.keys, program.real)
+        growth, rounding = (
+            max(np.abs(other[k] - v).max() / (1 + np.abs(v).max()) for k, v in self.outputs.items())
+            for other in (nearby, rounded)
         )
         is_tame = all(np.abs(values).max() < 1e5 for values in self.outputs.values())
-        if not (is_tame and growth < 1e-9 * (30 if is_single else 1e3)):
+        if not (is_tame and growth < 1e-9 * (30 if is_single else 1e3) and rounding < 1e-5):
             raise Unsteady
         self.tolerance = 2e-3 if is_single else 1e-8
         self.seeds = {name: rng.uniform(-1, 1, self.outputs[name].shape) for name in of}
