@@ -59,7 +59,10 @@ def in_use(xp: Any) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cpu", action="store_true")
-    xp = np if parser.parse_args().cpu else __import__("cupy")
+    try:
+        xp = np if parser.parse_args().cpu else __import__("cupy")
+    except ImportError:
+        parser.error("CuPy is not installed: use --cpu")
     print("| Gradient | Host, KiB | Device, KiB |\n| --- | ---: | ---: |")
     for name, job in jobs(xp).items():
         for call in range(SIZES):

@@ -7,7 +7,7 @@ from functools import cache
 from math import gcd
 
 from xdsl.dialects.builtin import i1, i64
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from adlir.passes.analysis.indices.algebra import Form, Poly
 from adlir.passes.analysis.indices.cases import holds_midway
@@ -97,7 +97,8 @@ class Interior:
         if not self.keep(op, [s for case in main[1].values() for s in case.slacks], offset):
             return None
         self.linear_loads.add(op)
-        kind, align = accessed_type(op), op.properties.get("align")
+        kind = accessed_type(op)
+        align: Attribute | int | None = op.properties.get("align")
         if self.is_loose and (promised := number(op, "align")) > size_of(kind):
             # It runs whatever its guards say, and the alignment may rest on them.
             parts = (*linear.steps, linear.rest.base, *linear.rest.digits.values())

@@ -14,6 +14,7 @@ STEP = 1e-6
 SEEDS = {"x": random(LENGTH, seed=1), "y": random(LENGTH, seed=2), "return": 1.5}
 DIRECTION = {"x": random(LENGTH, seed=3), "y": random(LENGTH, seed=4), "a": 0.7}
 SLOW = {
+    *("scan_maximum", "scan_reversed", "transform_inclusive_scan", "reduce_extremes"),
     *(
         "reduce_by_key_in_order",
         "reduce_rows",
