@@ -47,13 +47,8 @@ def prove_private(forms: Forms, root: SSAValue, accesses: Sequence[Operation]) -
     reasons: dict[str, str] = {}
     try:
         if len(parts) > 1:
-            bounds = [Ranges(forms, part.facts) for part in parts]
-            spans = (
-                "({}, {})".format(*part.span(ranges))
-                for part, ranges in zip(parts, bounds, strict=True)
-            )
-            conditions = [f"apart({', '.join(spans)})", *(c for r in bounds for c in r.conditions)]
-            reasons = dict.fromkeys(conditions, "it is accessed through indices of different forms")
+            why = "it is accessed through indices of different forms"
+            reasons = dict.fromkeys(_separation_conditions(forms, parts), why)
         for part in parts:
             reasons |= part.privacy_conditions()
     except Unbounded:
@@ -61,6 +56,18 @@ def prove_private(forms: Forms, root: SSAValue, accesses: Sequence[Operation]) -
     if (failed := forms.launch.decide(reasons)) is not None:
         raise Unproved(reasons[failed])
     return parts
+
+
+def _separation_conditions(forms: Forms, parts: Sequence[Footprint]) -> list[str]:
+    """Each part keeps to a stretch of the buffer, or each of its places to a plane of its own."""
+    bounds = {part: Ranges(forms, part.facts) for part in parts}
+    ways = [[part.span(ranges) for part, ranges in bounds.items()]]
+    if len(parts) < sum(len(part.places) for part in parts) <= _MAX_STARTS:
+        ways.append([plane for part, ranges in bounds.items() for plane in part.planes(ranges)])
+    spans = (", ".join(f"({start}, {end})" for start, end in way) for way in ways)
+    choice = " or ".join(f"apart({listed})" for listed in spans)
+    needs = (condition for ranges in bounds.values() for condition in ranges.conditions)
+    return [f"({choice})" if ways[1:] else choice, *needs]
 
 
 def prove_covered(parts: Sequence[Footprint], size: str) -> bool:
@@ -100,7 +107,10 @@ class Footprint:
         self.known: set[Digit] = set()
         """The digits that an address determines."""
         self._pending: list[Form] = []
-        self.places = list(dict.fromkeys(map(self.place, accesses)))
+        self._peers: dict[tuple[Poly, int], list[Operation]] = {}
+        for op in accesses:
+            self._peers.setdefault(self.place(op), []).append(op)
+        self.places = list(self._peers)
         self.unit = min(size for _, size in self.places)
         self.starts = [start + k for start, size in self.places for k in range(0, size, self.unit)]
         if len(self.starts) > _MAX_STARTS:
@@ -111,19 +121,23 @@ class Footprint:
         return self.offsets[op].base, size_of(accessed_type(op))
 
     def peers(self, op: Operation) -> list[Operation]:
-        return [other for other in self.accesses if self.place(other) == self.place(op)]
+        return self._peers[self.place(op)]
 
     @property
     def leaders(self) -> list[Operation]:
         """The first access to each place."""
-        return [op for op in self.accesses if self.peers(op)[0] is op]
+        return [peers[0] for peers in self._peers.values()]
 
     def span(self, ranges: Ranges) -> tuple[Poly, Poly]:
         """The first byte that the accesses may touch, and the one after the last."""
         low, high = ranges.of(self.shape)
-        return low + ranges.extreme("min", self.starts), high + ranges.extreme(
-            "max", self.starts
-        ) + self.unit
+        first, last = (ranges.extreme(kind, self.starts) for kind in ("min", "max"))
+        return low + first, high + last + self.unit
+
+    def planes(self, ranges: Ranges) -> list[tuple[Poly, Poly]]:
+        """The span of each place."""
+        low, high = ranges.of(self.shape)
+        return [(low + start, high + start + size) for start, size in self.places]
 
     def distinctness_conditions(self) -> list[str]:
         """Under which different places, or different values of the digits, never share a byte."""
