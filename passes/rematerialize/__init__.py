@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cache
 
 from adlir.passes.analysis.memory import Memory
 from adlir.passes.rematerialize.blocks import Hider, Model
@@ -33,12 +34,14 @@ class RematerializePass(KernelPass):
     def run(self, launch: Launch) -> None:
         blocks = dict.fromkeys(op.parent for op in walk(launch.body) if op.parent)
         hider, is_changed = Hider(launch), False
+        memory = cache(lambda: Memory(launch.body))
         for block in (block for block in blocks if len(block.ops) > self.registers // 2):
-            model = Model(launch, block, Memory(launch.body))
+            model = Model(launch, block, memory())
             if (better := improved(model.order, self.registers)) is not model.order:
                 peaks = f"{max(model.order.pressure())} registers to {max(better.pressure())}"
                 remark(launch.kernel, NAME, f"values are computed again, which cuts {peaks}")
                 model.follow(better, hider)
+                memory.cache_clear()
                 is_changed = True
         if is_changed:
             remove_dead_code(launch)
