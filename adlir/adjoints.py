@@ -11,8 +11,8 @@ from adlir.dialects.signature import INTO, SEED, Slot
 from adlir.runtime import dtypes
 from adlir.runtime.arguments import Call, Groups, Signature
 from adlir.runtime.arrays import CPU, Array, place_name
-from adlir.runtime.routine import Fresh, Operands, Placed, Result, Work
 from adlir.runtime.runner import Runner
+from adlir.runtime.work import Fresh, Operands, Placed, Result, Work
 
 
 class Adjoints:

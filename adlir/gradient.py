@@ -21,10 +21,10 @@ from adlir.runtime.arguments import Call, Spread
 from adlir.runtime.arrays import CPU
 from adlir.runtime.cuda import CudaRunner
 from adlir.runtime.program import Program
-from adlir.runtime.routine import Work
 from adlir.runtime.runner import Runner
 from adlir.runtime.shortcuts import Shortcuts
 from adlir.runtime.tables import TableSignature
+from adlir.runtime.work import Work
 from adlir.tape.budget import Budget, Stats, as_budget
 from adlir.tape.progress import Report
 from adlir.tuning import Choice, Tuner

@@ -11,11 +11,11 @@ from adlir.frontend.source import Source
 from adlir.hosted.function import Function
 from adlir.job import Job
 from adlir.runtime.arguments import Call, Spread
-from adlir.runtime.routine import Work
 from adlir.runtime.runner import Runner
 from adlir.runtime.shortcuts import Shortcuts
 from adlir.runtime.tables import Packing, TableSignature
 from adlir.runtime.variables import Cell, Variables
+from adlir.runtime.work import Work
 from adlir.variants import Entry, check_source, find_variable, quoting
 
 Extents = int | Sequence[int]

@@ -20,9 +20,9 @@ from adlir.parameters import select
 from adlir.runtime.arguments import Spread
 from adlir.runtime.arrays import CPU, as_array
 from adlir.runtime.program import Program
-from adlir.runtime.routine import Fresh, on_device
-from adlir.runtime.runner import Runner
+from adlir.runtime.runner import Runner, on_device
 from adlir.runtime.tables import TableSignature
+from adlir.runtime.work import Fresh
 from adlir.sweeps import Launch, Parts, Sweeps
 from adlir.tangents import Tangents, rows
 from adlir.tape.budget import Budget

@@ -12,9 +12,9 @@ from adlir.job import Derivative, Job
 from adlir.parameters import select
 from adlir.runtime.arguments import Call, Groups, Spread
 from adlir.runtime.arrays import as_array
-from adlir.runtime.routine import Operands, Placed, Work
 from adlir.runtime.runner import Runner
 from adlir.runtime.shortcuts import Shortcuts
+from adlir.runtime.work import Operands, Placed, Work
 from adlir.variants import Entry, quoting
 
 Launch = tuple[Any, Any, Sequence[Any] | Spread, int]

@@ -11,8 +11,8 @@ from adlir.adjoints import Adjoints
 from adlir.dialects.signature import Slot
 from adlir.runtime.arrays import CPU, Array, as_array, from_numpy, to_numpy
 from adlir.runtime.dtypes import dtype_of, plain_number
-from adlir.runtime.routine import Fresh
 from adlir.runtime.structs import Bits
+from adlir.runtime.work import Fresh
 
 
 class Tangents:

@@ -16,8 +16,8 @@ from adlir.pipeline import TUNABLE_PASSES
 from adlir.runtime.arrays import Array
 from adlir.runtime.cuda import CudaRunner
 from adlir.runtime.program import Program
-from adlir.runtime.routine import Operands, Work, on_device
-from adlir.runtime.runner import Runner
+from adlir.runtime.runner import Runner, on_device
+from adlir.runtime.work import Operands, Work
 from adlir.variants import Entry
 
 GAIN = 0.03

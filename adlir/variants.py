@@ -18,10 +18,11 @@ from adlir.runtime.arguments import Call, Signature
 from adlir.runtime.arrays import CPU, NUMPY, Array
 from adlir.runtime.devices import runner_for
 from adlir.runtime.program import Program
-from adlir.runtime.routine import Routine, Work, perform, require_bounds
+from adlir.runtime.routine import Routine, perform, require_bounds
 from adlir.runtime.runner import Runner
 from adlir.runtime.tables import TableSignature
 from adlir.runtime.variables import Variables
+from adlir.runtime.work import Work
 
 MAX_VARIANTS = 32
 """For one job. Past that, the oldest is forgotten."""

@@ -25,8 +25,7 @@ from adlir.machine.transfers import transfers_for
 from adlir.runtime.arrays import CPU, CUPY, NUMPY, cupy, place_name
 from adlir.runtime.devices import runner_for
 from adlir.runtime.program import Plan, Program
-from adlir.runtime.routine import on_device
-from adlir.runtime.runner import KernelFault, Runner
+from adlir.runtime.runner import KernelFault, Runner, on_device
 from adlir.runtime.variables import Variables
 from adlir.tape.budget import Budget
 from adlir.tape.progress import Progress, Report

@@ -15,7 +15,7 @@ from adlir.hosted.arena import Arena
 from adlir.machine.machine import Machine
 from adlir.runtime.arrays import CPU, Array
 from adlir.runtime.cpu import add_reals
-from adlir.runtime.routine import Fresh
+from adlir.runtime.work import Fresh
 
 
 class Home(ABC):

@@ -15,8 +15,8 @@ from adlir.job import Derivative, Job
 from adlir.parameters import select
 from adlir.runtime.arguments import Groups, Spread
 from adlir.runtime.arrays import CPU, Array, as_array
-from adlir.runtime.routine import Fresh, Work
 from adlir.runtime.runner import Runner
+from adlir.runtime.work import Fresh, Work
 from adlir.tangents import Tangents
 
 Arguments = tuple[Any, ...] | Spread

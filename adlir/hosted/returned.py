@@ -12,8 +12,8 @@ from adlir.errors import AdlirError
 from adlir.hosted.homes import Home
 from adlir.machine.machine import Machine
 from adlir.runtime.arrays import CPU, Array, as_array, from_numpy, to_numpy
-from adlir.runtime.routine import Fresh
 from adlir.runtime.runner import Runner
+from adlir.runtime.work import Fresh
 
 ADDRESS = 2**62 - 2**45
 """Of the device, and of no allocation. The function's last request is a copy to it."""

@@ -19,9 +19,9 @@ from adlir.launches.launcher import Launcher
 from adlir.runtime import dtypes
 from adlir.runtime.arrays import CPU, Array
 from adlir.runtime.program import Plan, Program
-from adlir.runtime.routine import WORD, Fresh
-from adlir.runtime.runner import Runner
+from adlir.runtime.runner import WORD, Runner
 from adlir.runtime.variables import Cell
+from adlir.runtime.work import Fresh
 from adlir.tape.budget import Stats
 
 RESULTS = {"vjp": ADJOINTS, "jvp": TANGENTS, "hvp": SECONDS}

@@ -18,7 +18,7 @@ from adlir.hosted.session import Outcome
 from adlir.launches.plans import keep
 from adlir.runtime.arrays import Array, as_array
 from adlir.runtime.readers import Reader, write_reader
-from adlir.runtime.routine import Work
+from adlir.runtime.work import Work
 
 _MOST_FAMILIES, _MOST_KEYS, _MOST_TRIES = 8, 64, 3
 

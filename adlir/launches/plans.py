@@ -10,8 +10,8 @@ from adlir.dialects import formula
 from adlir.errors import AdlirError
 from adlir.job import Derivative, Job
 from adlir.runtime.program import Plan, Program
-from adlir.runtime.routine import Work
 from adlir.runtime.runner import Runner, picker
+from adlir.runtime.work import Work
 from adlir.variants import Entry
 
 T = TypeVar("T")

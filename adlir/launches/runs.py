@@ -13,8 +13,7 @@ from adlir.dialects.signature import Layout
 from adlir.job import Job
 from adlir.launches.plans import Inputs, Plans, Target
 from adlir.runtime.program import Buffer, Plan, Program
-from adlir.runtime.routine import WORD
-from adlir.runtime.runner import KernelFault, Step, picker
+from adlir.runtime.runner import WORD, KernelFault, Step, picker
 
 Scratch = Callable[[int], int]
 """Gives the address of so many bytes, aligned to 256, which are free again once the run returns."""

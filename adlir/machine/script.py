@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 from adlir.dialects.protocol import Opcode
 from adlir.machine.intervals import Intervals
 from adlir.machine.pool import ALIGNMENT, LINE
-from adlir.runtime.routine import WORD
-from adlir.runtime.runner import Step
+from adlir.runtime.runner import WORD, Step
 
 PLANES = 6
 STREAM, WORKSPACE, FIRST_GIVEN = range(PLANES, PLANES + 3)

@@ -14,7 +14,7 @@ from adlir.module import Kernel
 from adlir.ops.interface import Interface, Setup, Values
 from adlir.ops.operation import Given, Names, Operation, Options, Task, Uses
 from adlir.products import hvp, jvp
-from adlir.runtime.routine import Work
+from adlir.runtime.work import Work
 from adlir.tape.budget import as_budget
 from adlir.variants import quoting
 

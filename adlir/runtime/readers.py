@@ -22,7 +22,7 @@ import numpy as np
 
 from adlir.dialects.signature import Slot
 from adlir.runtime.arrays import Array
-from adlir.runtime.routine import Work
+from adlir.runtime.work import Work
 
 Reader = Callable[..., tuple[Hashable, list[int]] | None]
 """Gives a call's key and its words, if the call is made of the same Python types as the example.

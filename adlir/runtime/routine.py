@@ -2,83 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from adlir.dialects.signature import GEOMETRY, Layout
+from adlir.dialects.signature import GEOMETRY
 from adlir.errors import AdlirError
-from adlir.runtime.arrays import Allocator, Array, Library
+from adlir.runtime.arrays import Allocator, Library
 from adlir.runtime.dtypes import DType
 from adlir.runtime.program import Plan, Program
-from adlir.runtime.runner import KernelFault, Runner, Step
+from adlir.runtime.runner import WORD, KernelFault, Runner, Step, on_device
+from adlir.runtime.work import Fresh, Placed, Work
 
-WORD = 2**64
 _SMALLEST_SHARE = 1 / 64
 _SMALL = 2**20
 """Temporaries up to this many bytes share an allocation."""
 _ALIGNMENT = 256
 _TINY, _TINY_ALIGNMENT = 2**17, 32
 """Results share an allocation and a fill up to this many bytes, where the host sets the pace."""
-
-
-class Fresh(NamedTuple):
-    """A result that is a new array."""
-
-    library: Library
-    shape: tuple[int, ...]
-    dtype: DType
-
-
-class Operands(NamedTuple):
-    """Some arrays among a call's values, whose floating-point fields take part in a sum."""
-
-    names: tuple[str, ...]
-    layout: Layout
-
-
-class Placed(NamedTuple):
-    """A result that overwrites the array of this name among a call's values."""
-
-    name: str
-
-
-Result = Fresh | Operands | Placed | None
-
-
-@dataclass
-class Work:
-    """A call that has passed its checks."""
-
-    geometry: tuple[int, ...]
-    values: dict[str, Array | int | None]
-    """Its inputs by name: the kernel's slots, and then the seeds and `into` as they were given."""
-    results: Mapping[str, Result] = field(default_factory=dict)
-    """For each derivative: a new array, an array to add or write it to, or None if it is null."""
-    sums: Mapping[str, Operands] = field(default_factory=dict)
-    """The inputs for which the program gets a sum of values."""
-    written: tuple[str, ...] = ()
-    """The arguments that the program changes, and that a run which fails must put back."""
-    echoes: dict[str, str] = field(default_factory=dict)
-    """The results that the program does not make, since they are copies of others."""
-
-    def number(self, name: str) -> int:
-        """An integer's value, or an array's size."""
-        value = self.values.get(name)
-        return value.nbytes if isinstance(value, Array) else value or 0
-
-    def numbers(self, program: Program) -> list[int]:
-        return [*self.geometry, *map(self.number, program.inputs[len(GEOMETRY) :])]
-
-    def named_words(self) -> dict[str, int]:
-        """The addresses of its arrays, and then its numbers."""
-        values = self.values.items()
-        addresses = {name: v.address for name, v in values if isinstance(v, Array)}
-        return addresses | {name: v % WORD for name, v in values if isinstance(v, int)}
-
-    def words(self) -> list[int]:
-        return list(self.named_words().values())
 
 
 class _Tiny(NamedTuple):
@@ -288,19 +228,6 @@ class Routine:
         for step in self._commit if is_complete else self._undo:
             step(words, stream)
         return is_complete
-
-
-@contextmanager
-def on_device(runner: Runner) -> Iterator[None]:
-    previous = runner.device
-    try:
-        previous = runner.enter()
-        yield
-    except runner.errors as problem:
-        raise runner.failure(problem) from None
-    finally:
-        if previous != runner.device:
-            runner.leave(previous)
 
 
 def require_bounds(plan: Plan | None) -> None:

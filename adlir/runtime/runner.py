@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from copy import copy
 from operator import itemgetter
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from adlir.errors import AdlirError, Place
 from adlir.runtime.arrays import Library
 from adlir.runtime.program import KernelLaunch, Plan, Program
 
+WORD = 2**64
 Step = Callable[[list[int], int], None]
 """Work on the device, given a call's words and its stream.
 
@@ -150,3 +152,16 @@ class Runner(ABC):
         trial.memory = memory
         plan = trial.plan(program, numbers)
         return plan.tape_bytes if plan else 0
+
+
+@contextmanager
+def on_device(runner: Runner) -> Iterator[None]:
+    previous = runner.device
+    try:
+        previous = runner.enter()
+        yield
+    except runner.errors as problem:
+        raise runner.failure(problem) from None
+    finally:
+        if previous != runner.device:
+            runner.leave(previous)

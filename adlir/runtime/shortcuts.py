@@ -16,7 +16,8 @@ from adlir.errors import AdlirError
 from adlir.runtime.arguments import Signature, Spread
 from adlir.runtime.arrays import Array
 from adlir.runtime.readers import Reader, write_reader
-from adlir.runtime.routine import Routine, Work
+from adlir.runtime.routine import Routine
+from adlir.runtime.work import Work
 
 _MAX_FAMILIES, _MAX_SHORTCUTS = 32, 256
 

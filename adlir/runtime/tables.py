@@ -18,7 +18,7 @@ from adlir.runtime import dtypes
 from adlir.runtime.arguments import Call, Signature, Spread
 from adlir.runtime.arrays import CPU, NUMPY, Array, from_numpy
 from adlir.runtime.devices import runner_for
-from adlir.runtime.routine import on_device
+from adlir.runtime.runner import on_device
 from adlir.runtime.structs import Keys, Struct, keys_of
 
 Copy = tuple[int, int, int]

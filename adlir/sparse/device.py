@@ -18,8 +18,7 @@ from numpy.typing import DTypeLike
 from adlir.errors import AdlirError
 from adlir.module import Module, load
 from adlir.runtime.arrays import CPU, TORCH, Array, Library, cupy
-from adlir.runtime.routine import on_device
-from adlir.runtime.runner import Runner
+from adlir.runtime.runner import Runner, on_device
 from adlir.sparse.problem import Problem
 from adlir.variants import quoting
 

@@ -11,7 +11,7 @@ import numpy as np
 from adlir.dialects import formula
 from adlir.errors import AdlirError
 from adlir.job import NO_CODE
-from adlir.runtime.routine import Work
+from adlir.runtime.work import Work
 from adlir.sparse.problem import Problem
 from adlir.sparse.routines import routine
 

@@ -9,7 +9,8 @@ import numpy as np
 from adlir.dialects.signature import is_real
 from adlir.errors import AdlirError, Place
 from adlir.runtime.arrays import CPU, NUMPY, Array, as_array, to_numpy
-from adlir.runtime.routine import Fresh, Work, on_device
+from adlir.runtime.runner import on_device
+from adlir.runtime.work import Fresh, Work
 from adlir.sparse import closure
 from adlir.sparse.problem import Problem
 from adlir.variants import quoting

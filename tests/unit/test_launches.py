@@ -11,7 +11,7 @@ from adlir.machine.transfers import transfers_for
 from adlir.runtime import program
 from adlir.runtime.arrays import as_array
 from adlir.runtime.devices import runner_for
-from adlir.runtime.routine import on_device
+from adlir.runtime.runner import on_device
 
 
 class At(NamedTuple):
