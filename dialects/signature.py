@@ -33,6 +33,10 @@ def in_direction(name: str, number: int) -> str:
     return f"{name} #{number}" if number else name
 
 
+def padded(size: int, multiple: int = 16) -> int:
+    return -(-size // multiple) * multiple
+
+
 def is_real(scalar: str) -> bool:
     return scalar.startswith(("f", "bf"))
 

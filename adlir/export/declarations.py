@@ -10,10 +10,10 @@ import numpy as np
 from xdsl.ir import Operation
 
 from adlir.dialects import mem
+from adlir.dialects.signature import padded
 from adlir.export import syntax
 from adlir.export.syntax import UNARY, Expr, binary, c_type
 from adlir.passes.analysis.memory import declared_size
-from adlir.passes.emit.llvm import padded
 from adlir.passes.support.launch import is_shared
 from adlir.passes.support.values import size_of, text
 

@@ -13,7 +13,7 @@ from adlir.export.syntax import comment
 from adlir.frontend.llvm.debug_info import DebugInfo, debug_of
 from adlir.frontend.llvm.syntax import ModuleText
 from adlir.frontend.source import Source
-from adlir.passes.emit.llvm import llvm_type
+from adlir.passes.emit.writer import llvm_type
 from adlir.passes.support.builder import DERIVED
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.values import is_pointer, place_at, walk

@@ -5,7 +5,8 @@ from __future__ import annotations
 from xdsl.ir import Operation
 
 from adlir.dialects.ptx import CONSTRAINTS, AsmOp
-from adlir.passes.emit.llvm import Emitter, llvm_type
+from adlir.passes.emit.llvm import Emitter
+from adlir.passes.emit.writer import llvm_type
 from adlir.passes.support.values import place_of, text
 
 APPROXIMATIONS = {

@@ -9,9 +9,11 @@ from xdsl.dialects.builtin import f32
 from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import mem, simt
+from adlir.dialects.signature import padded
 from adlir.passes.analysis.memory import declared_size, space_of
 from adlir.passes.emit import functions, printing
-from adlir.passes.emit.llvm import Emitter, Unit, llvm_type, padded, symbol
+from adlir.passes.emit.llvm import Emitter, symbol
+from adlir.passes.emit.writer import Unit, llvm_type
 from adlir.passes.rules.shuffle_rule import source_lane
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.launch import Launch, is_shared

@@ -7,7 +7,8 @@ from xdsl.dialects.builtin import f32, i32
 from xdsl.ir import Operation
 
 from adlir.dialects import simt
-from adlir.passes.emit.llvm import Emitter, llvm_type
+from adlir.passes.emit.llvm import Emitter
+from adlir.passes.emit.writer import llvm_type
 from adlir.passes.support.values import constant, producer
 
 _NVVM_MODES = {"rz": "rz", "ru": "rp", "rd": "rm"}

@@ -9,8 +9,8 @@ from xdsl.dialects.builtin import f32
 from xdsl.ir import Operation
 
 from adlir.dialects import mem, simt
+from adlir.dialects.signature import padded
 from adlir.passes.analysis.cost import arithmetic_cost
-from adlir.passes.emit.llvm import padded
 from adlir.passes.support.builder import DERIVED, Builder
 from adlir.passes.support.launch import Launch, is_shared
 from adlir.passes.support.regions import ROLLED, Loop, body_ops, erase

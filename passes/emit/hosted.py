@@ -11,11 +11,13 @@ from xdsl.ir import Operation, SSAValue
 from adlir.dialects import ad, mem, protocol, rt, simt
 from adlir.dialects.hosted import is_region, split_plane
 from adlir.dialects.protocol import ADJOINTS, LIVE, PRIMAL, Fault
+from adlir.dialects.signature import padded
 from adlir.passes.analysis.steering import measured, steering
 from adlir.passes.emit.cpu import CpuEmitter
-from adlir.passes.emit.llvm import Emitter, Unit, padded
+from adlir.passes.emit.llvm import Emitter
 from adlir.passes.emit.requests import Requests
 from adlir.passes.emit.stack import Stack
+from adlir.passes.emit.writer import Unit
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.values import (
     DIVISIONS,

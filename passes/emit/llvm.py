@@ -3,21 +3,21 @@
 from __future__ import annotations
 
 import re
-import struct
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from itertools import count
 from typing import Any, ClassVar
 
 from xdsl.dialects import arith, gpu, scf
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, SSAValue
 
 from adlir.dialects import ad, host, mem, simt
 from adlir.dialects.ptx import AsmOp
+from adlir.dialects.signature import padded
 from adlir.passes.analysis.memory import Memory, space_of
 from adlir.passes.emit import halves
 from adlir.passes.emit.expansion import LOCAL_LIMIT, expand
+from adlir.passes.emit.writer import Unit, Writer, literal, llvm_type
 from adlir.passes.rules.scalar import function_name
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.halves import is_half
@@ -30,7 +30,6 @@ from adlir.passes.support.values import (
     bits,
     constant,
     is_float,
-    is_pointer,
     number,
     predicate,
     refusal,
@@ -59,12 +58,6 @@ _INTRINSICS = {
 _FLAGGED_INTRINSICS = {"absi": "abs", "ctlz": "ctlz", "cttz": "cttz"}
 
 
-def llvm_type(kind: Attribute) -> str:
-    if is_float(kind):
-        return {16: "i16", 32: "float", 64: "double"}[bits(kind)]
-    return "ptr" if is_pointer(kind) else f"i{bits(kind)}"
-
-
 def symbol(launch: Launch) -> str:
     """The kernel's name in the code, which PTX allows few characters."""
     return "adlir_" + re.sub(r"[^A-Za-z0-9_]", "_", text(launch.kernel, "sym_name"))
@@ -84,33 +77,18 @@ def replace_by_code(module: ModuleOp, target: str, make: Callable[[Launch, Unit]
     )
 
 
-class Unit:
-    """The text of one LLVM module."""
-
-    def __init__(self, ops: list[Operation]) -> None:
-        self.ops = ops
-        """Those of all its kernels."""
-        self.declarations: dict[str, str] = {}
-        self.lines: list[str] = []
-        self.serials = count()
-
-
-class Emitter(ABC):
+class Emitter(Writer, ABC):
     GLOBAL_SPACE: ClassVar[str] = ""
     """Only a GPU has one."""
     LOCAL_LIMIT: ClassVar[int] = LOCAL_LIMIT
 
     def __init__(self, launch: Launch, unit: Unit) -> None:
+        super().__init__(unit)
         self.launch = launch
-        self.unit = unit
         self.prepare()
         self.halves = (halves.NativeHalves if self.GLOBAL_SPACE else halves.LibraryHalves)(self)
         self.memory = Memory(launch.body)
         self.names: dict[SSAValue, str] = {}
-        self.entry: list[str] = []
-        """The lines of the entry block, where stack slots belong."""
-        self.lines: list[str] = ["start:"]
-        self.label = "start"
         self.ids: dict[tuple[type[Operation], int], str] = {}
         """Inside `simt.blocks`, the values of `blockIdx` and `gridDim`."""
 
@@ -134,83 +112,8 @@ class Emitter(ABC):
     def collective(self, op: Operation) -> str | None:
         """Barriers, warp operations, fences and traps."""
 
-    def fresh(self, stem: str = "v") -> str:
-        return f"{stem}{next(self.unit.serials)}"
-
-    def line(self, instruction: str) -> None:
-        self.lines.append(f"  {instruction}")
-
-    def value(self, instruction: str) -> str:
-        name = f"%{self.fresh()}"
-        self.line(f"{name} = {instruction}")
-        return name
-
-    def begin(self, label: str) -> None:
-        self.lines.append(f"{label}:")
-        self.label = label
-
-    def call(self, result: str, function: str, *arguments: str, attributes: str = "") -> str:
-        """Each argument is a type and a value."""
-        kinds = ", ".join(argument.partition(" ")[0] for argument in arguments)
-        self.unit.declarations[function] = (
-            f"declare {result} @{function}({kinds}) {attributes}".strip()
-        )
-        instruction = f"call {result} @{function}({', '.join(arguments)})"
-        if result != "void":
-            return self.value(instruction)
-        self.line(instruction)
-        return ""
-
     def typed(self, value: SSAValue) -> str:
         return f"{llvm_type(value.type)} {self.names[value]}"
-
-    def choose(
-        self, condition: str, kinds: Sequence[str], *sides: Callable[[], list[str]]
-    ) -> list[str]:
-        """An if and an else, each of which emits its code and returns its values."""
-        labels, join = [self.fresh("then"), self.fresh("else")], self.fresh("join")
-        self.line(f"br i1 {condition}, label %{labels[0]}, label %{labels[1]}")
-        ends = []
-        for label, side in zip(labels, sides, strict=True):
-            self.begin(label)
-            ends.append((side(), self.label))
-            self.line(f"br label %{join}")
-        self.begin(join)
-        return [
-            self.value(f"phi {kind} " + ", ".join(f"[{vs[k]}, %{label}]" for vs, label in ends))
-            for k, kind in enumerate(kinds)
-        ]
-
-    def cycle(
-        self,
-        kinds: Sequence[str],
-        inits: Sequence[str],
-        body: Callable[[list[str]], tuple[str, list[str]]],
-        unroll: int = 0,
-    ) -> list[str]:
-        """A do-while loop. `body` returns whether to go on, and the next values."""
-        head, done, before = self.fresh("loop"), self.fresh("done"), self.label
-        self.line(f"br label %{head}")
-        self.begin(head)
-        position, carried = len(self.lines), [f"%{self.fresh()}" for _ in kinds]
-        again, nexts = body(carried)
-        self.lines[position:position] = [
-            f"  {name} = phi {kind} [{init}, %{before}], [{following}, %{self.label}]"
-            for name, kind, init, following in zip(carried, kinds, inits, nexts, strict=True)
-        ]
-        hint = ""
-        if unroll:
-            node = f"!{next(self.unit.serials)}"
-            how = (
-                '!"llvm.loop.unroll.disable"'
-                if unroll == 1
-                else f'!"llvm.loop.unroll.count", i32 {unroll}'
-            )
-            self.unit.declarations[node] = f"{node} = distinct !{{{node}, !{{{how}}}}}"
-            hint = f", !llvm.loop {node}"
-        self.line(f"br i1 {again}, label %{head}, label %{done}{hint}")
-        self.begin(done)
-        return nexts
 
     def block(self, block: Block, arguments: Sequence[str] = ()) -> list[str]:
         if arguments:
@@ -288,7 +191,7 @@ class Emitter(ABC):
     def simple(self, op: Operation) -> str | None:
         kind = type(op)
         if kind is arith.ConstantOp:
-            return _literal(op.results[0])
+            return literal(op.results[0])
         if kind in ID_OPS:
             index = self.ids.get((kind, axis(op))) or self.hardware_id(kind, axis(op))
             return self.value(f"zext nneg i32 {index} to i64")
@@ -400,19 +303,6 @@ class Emitter(ABC):
             update = f"f{update}"
         operand = f"{kind} 0.0" if type(op) is ad.TakeOp else self.typed(op.operands[1])
         return self.value(f"atomicrmw {update} {pointer}, {operand} {scope}monotonic")
-
-
-def padded(size: int, multiple: int = 16) -> int:
-    return -(-size // multiple) * multiple
-
-
-def _literal(value: SSAValue) -> str:
-    kind, figure = value.type, constant(value)
-    if not is_float(kind):
-        return ("true" if figure else "false") if bits(kind) == 1 else str(figure)
-    if bits(kind) == 16:
-        return str(int.from_bytes(kind.pack([figure]), "little", signed=True))
-    return f"0x{struct.pack('>d', figure).hex().upper()}"
 
 
 def _flags(op: Operation) -> str:

@@ -11,7 +11,8 @@ from xdsl.passes import ModulePass
 from adlir.dialects.hosted import HOST
 from adlir.passes.emit.cpu import CpuEmitter
 from adlir.passes.emit.hosted import HostEmitter
-from adlir.passes.emit.llvm import Emitter, Unit, replace_by_code
+from adlir.passes.emit.llvm import Emitter, replace_by_code
+from adlir.passes.emit.writer import Unit
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.values import deep_recursion
 

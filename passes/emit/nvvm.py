@@ -13,6 +13,7 @@ from xdsl.ir import Block, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from adlir.dialects import mem, ptx, simt
+from adlir.dialects.signature import padded
 from adlir.passes.emit import assembly, functions, printing, vectors
 from adlir.passes.emit.gpu import (
     has_sine_and_cosine,
@@ -22,7 +23,8 @@ from adlir.passes.emit.gpu import (
     place_shared,
     unroll_count,
 )
-from adlir.passes.emit.llvm import Emitter, Unit, llvm_type, padded, replace_by_code, symbol
+from adlir.passes.emit.llvm import Emitter, replace_by_code, symbol
+from adlir.passes.emit.writer import Unit, llvm_type
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop
 from adlir.passes.support.values import (

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from adlir.dialects.simt import PrintOp
-from adlir.passes.emit.llvm import Emitter, llvm_type
+from adlir.passes.emit.llvm import Emitter
+from adlir.passes.emit.writer import llvm_type
 
 
 def _format(emitter: Emitter, op: PrintOp) -> str:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from xdsl.ir import SSAValue
 
 from adlir.dialects import protocol, rt
-from adlir.passes.emit.llvm import llvm_type
+from adlir.passes.emit.writer import llvm_type
 from adlir.passes.support.values import bits, is_float, is_pointer, number, text
 
 if TYPE_CHECKING:

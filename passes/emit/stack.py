@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from xdsl.ir import SSAValue
 
 from adlir.dialects.protocol import NEXT_SLAB, PREVIOUS_SLAB
-from adlir.passes.emit.llvm import llvm_type
+from adlir.passes.emit.writer import llvm_type
 from adlir.passes.support.values import size_of
 
 if TYPE_CHECKING:
