@@ -9,7 +9,7 @@ from typing import Any
 
 from adlir import cache, inspection
 from adlir.dialects.hosted import Hosted, Launched
-from adlir.dialects.signature import GEOMETRY, Slot, is_real
+from adlir.dialects.signature import GEOMETRY, VECTOR_BYTES, Slot, is_real
 from adlir.errors import AdlirError, Place
 from adlir.frontend.clang import compile_cuda, launched_side
 from adlir.frontend.source import Source
@@ -208,7 +208,7 @@ class Entry:
     def is_aligned(self, values: Mapping[str, Any]) -> bool:
         """Whether a derivative's accesses may be as wide as the kernel's own."""
         arrays = (value for value in values.values() if isinstance(value, Array))
-        return not (self.uses_vectors and any(array.address % 16 for array in arrays))
+        return not (self.uses_vectors and any(array.address % VECTOR_BYTES for array in arrays))
 
     def runner(self, call: Call, check: bool = False) -> Runner:
         library, device = (call.first.library, call.first.device) if call.first else (NUMPY, CPU)

@@ -12,7 +12,8 @@ SCALAR_BYTES = {
     **{f"{kind}{8 * size}": size for kind in "iu" for size in (1, 2, 4, 8)},
     **{"f16": 2, "bf16": 2, "f32": 4, "f64": 8, "ptr": 8},
 }
-
+VECTOR_BYTES = 16
+"""The widest access. Compiled code may depend on an address modulo this."""
 
 GEOMETRY = (*(f"{part}.{a}" for part in ("gridDim", "blockDim") for a in "xyz"), "shared memory")
 """The first inputs of a host function. The kernel's slots follow, and then a gradient's own."""
@@ -33,7 +34,7 @@ def in_direction(name: str, number: int) -> str:
     return f"{name} #{number}" if number else name
 
 
-def padded(size: int, multiple: int = 16) -> int:
+def padded(size: int, multiple: int = VECTOR_BYTES) -> int:
     return -(-size // multiple) * multiple
 
 

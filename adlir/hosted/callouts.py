@@ -13,7 +13,7 @@ from adlir.hosted.execution import Execution, Handler
 from adlir.hosted.managed import Managed
 from adlir.hosted.transfers import Transfers
 from adlir.launches.launcher import Launcher
-from adlir.machine.machine import FIRST_ADDRESS
+from adlir.machine.addresses import FIRST_ADDRESS
 from adlir.runtime.runner import KernelFault
 from adlir.runtime.variables import Cell
 

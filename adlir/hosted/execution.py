@@ -16,7 +16,7 @@ from adlir.dialects.hosted import split_plane
 from adlir.dialects.protocol import NEXT_SLAB, POLL, PREVIOUS_SLAB, Fault
 from adlir.errors import AdlirError, Place
 from adlir.hosted.arena import FIELD, FIRST_BLOCK, INLINE_TAPE, Arena, runtime_objects
-from adlir.machine.machine import FIRST_ADDRESS
+from adlir.machine.addresses import FIRST_ADDRESS, LAST_ADDRESS
 from adlir.runtime.arrays import CPU
 from adlir.runtime.program import Program
 from adlir.runtime.runner import KernelFault
@@ -29,7 +29,6 @@ Handler = Callable[[], Any]
 _FUNCTION = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p)
 _SERVER = ctypes.CFUNCTYPE(None, ctypes.c_int)
 _SERVED, _BASE, _CURSOR = FIELD["is_served"], FIELD["base"], FIELD["cursor"]
-_LAST_ADDRESS = 2**62
 _RELEASES = {
     "host": "malloc or new",
     "stack": "a declaration",
@@ -197,7 +196,7 @@ def _stray() -> None:
 
 
 def _describe(address: int) -> str:
-    if FIRST_ADDRESS <= address < _LAST_ADDRESS:
+    if FIRST_ADDRESS <= address < LAST_ADDRESS:
         return "host code accesses device memory"
     if address < FIRST_BLOCK:
         return "host code accesses memory through a null pointer"

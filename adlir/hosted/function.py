@@ -20,7 +20,8 @@ from adlir.hosted.transfers import Transfers
 from adlir.hosted.warm import WarmCalls
 from adlir.job import Derivative
 from adlir.launches.launcher import PLAIN, Launcher
-from adlir.machine.machine import Kernels, Machine
+from adlir.machine.addresses import Kernels
+from adlir.machine.machine import Machine
 from adlir.machine.transfers import transfers_for
 from adlir.runtime.arrays import CPU, CUPY, NUMPY, cupy, place_name
 from adlir.runtime.devices import runner_for

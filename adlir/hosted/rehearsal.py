@@ -13,7 +13,8 @@ from adlir.hosted.arena import Arena
 from adlir.hosted.execution import Execution, Handler
 from adlir.hosted.transfers import Transfers
 from adlir.launches.launcher import Launcher
-from adlir.machine.machine import FIRST_ADDRESS, Machine
+from adlir.machine.addresses import FIRST_ADDRESS
+from adlir.machine.machine import Machine
 from adlir.machine.script import Register
 from adlir.machine.sums import Sum
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from adlir.dialects.protocol import FIRST, REALS, tags_of
 from adlir.dialects.signature import SCALAR_BYTES, Layout, is_real
-from adlir.machine.machine import Reals
+from adlir.machine.kinds import Reals
 
 _FEW_BYTES = 256
 _LONGEST_PERIOD = 64

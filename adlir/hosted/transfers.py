@@ -10,7 +10,8 @@ from adlir.dialects.protocol import ADJOINTS, LIVE, PRIMAL, SECONDS, TAGS, TANGE
 from adlir.errors import AdlirError, Place
 from adlir.hosted import tags
 from adlir.hosted.arena import Arena
-from adlir.machine.machine import Machine, Reals
+from adlir.machine.kinds import Reals
+from adlir.machine.machine import Machine
 from adlir.machine.sums import Sum
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from adlir.dialects.signature import INTO, SEED, TANGENT, Layout
+from adlir.dialects.signature import INTO, SEED, TANGENT, VECTOR_BYTES, Layout
 from adlir.errors import AdlirError
 from adlir.launches.patterns import Pattern, Slots
 from adlir.launches.runs import Binding, Output, Queue, Run, Scratch
@@ -13,7 +13,6 @@ from adlir.runtime.runner import picker
 
 Words = Sequence[int] | Mapping[int, int]
 """By slot."""
-_SUM_ALIGNMENT = 16
 
 
 def _shared(pattern: Pattern, kind: type, *request: Slots) -> object:
@@ -60,7 +59,7 @@ class _Sums:
         for name in pattern.names(reals):
             layout = element(signature.buffer(name))
             self.parts[name] = self.size, layout
-            self.size += layout.size + -layout.size % _SUM_ALIGNMENT
+            self.size += layout.size + -layout.size % VECTOR_BYTES
         slots = {k: pattern.slots[k] for k in reals}
         self.scalars = {k: self.parts[s.gradient][0] + s.offset for k, s in slots.items()}
 

@@ -5,19 +5,18 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import Any
 
+from adlir.dialects.signature import VECTOR_BYTES
 from adlir.errors import AdlirError, Place
 from adlir.job import Derivative
-from adlir.launches.derivatives import Adjoint, Placed, Second, Tangent, Words
+from adlir.launches.derivatives import Adjoint, Placed, Second, Tangent
 from adlir.launches.linear import LinearShape, is_linear
 from adlir.launches.patterns import Extent, Pattern, Slots
 from adlir.launches.plans import Target, keep
-from adlir.launches.runs import Queue, Scratch
+from adlir.launches.runs import Queue
 from adlir.launches.surveys import Aliasing, Surveyor, shifts_of
 from adlir.launches.windows import Pointer, Window
 from adlir.runtime.runner import Runner, picker
 from adlir.variants import Entry, quoting
-
-__all__ = ["Adjoint", "Launcher", "Scratch", "Second", "Shape", "Slots", "Tangent", "Words"]
 
 PLAIN = Derivative((), ())
 _NULL = (None, -1, 0)
@@ -68,7 +67,7 @@ class Launcher:
             if len(set(owners)) < len(owners):
                 firsts: dict[Hashable, int] = {}
                 places.append(tuple(map(firsts.setdefault, owners, range(len(owners)))))
-        remainders = self._vectors and bytes([word % 16 for word in self._vectors(words)])
+        remainders = self._vectors and bytes([word % VECTOR_BYTES for word in self._vectors(words)])
         if found := shapes.get((geometry, pick(words), remainders, *places)):
             return found
         with quoting(self.entry.source):
@@ -93,7 +92,7 @@ class Launcher:
             if words[k] % self.slots[k].align:
                 cause = f"'{self.slots[k].name}' is not aligned to {self.slots[k].align} bytes"
                 raise AdlirError(cause, self.entry.place)
-            is_aligned &= not (self._vectors and (words[k] - shift) % 16)
+            is_aligned &= not (self._vectors and (words[k] - shift) % VECTOR_BYTES)
         shifts, steps = shifts_of(places)
         aliasing = Aliasing(tuple([w.slots for w in windows if len(w.slots) > 1]), shifts, nulls)
         extents = tuple(map(_extent, windows))

@@ -9,7 +9,7 @@ from functools import reduce
 from operator import or_
 from typing import NamedTuple, Protocol
 
-from adlir.dialects.signature import Layout
+from adlir.dialects.signature import VECTOR_BYTES, Layout
 from adlir.job import Job
 from adlir.launches.plans import Inputs, Plans, Target
 from adlir.runtime.program import Buffer, Plan, Program
@@ -217,7 +217,7 @@ class _Steps:
         pick = picker([position for position, _ in self._zeroed])
 
         def fill(words: list[int], stream: int) -> None:
-            for step in singly if reduce(or_, pick(words)) % 16 else together:
+            for step in singly if reduce(or_, pick(words)) % VECTOR_BYTES else together:
                 step(words, stream)
 
         return [fill]

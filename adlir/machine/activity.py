@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from adlir.errors import AdlirError, Place
-from adlir.launches.launcher import Launcher, Slots
+from adlir.launches.launcher import Launcher
+from adlir.launches.patterns import Slots
 from adlir.machine.intervals import Intervals
 from adlir.machine.kinds import Kind
 from adlir.machine.launches import NONE, Access, Footprint

@@ -14,9 +14,8 @@ from adlir.machine.launches import Access, Footprint
 from adlir.machine.pool import LINE
 from adlir.runtime.arrays import Array
 
-FIRST_ADDRESS = 2**56
-"""Device addresses lie between this and 2**62."""
-_LAST_ADDRESS = 2**62
+FIRST_ADDRESS, LAST_ADDRESS = 2**56, 2**62
+"""Device addresses lie between these."""
 _LARGEST = 2**44
 _MARGIN = 2**28
 """A pointer this far outside an allocation still belongs to it."""
@@ -61,7 +60,7 @@ class AddressSpace:
         self, nbytes: int, where: Place, name: str = "", array: Array | None = None
     ) -> Allocation:
         """The caller's array keeps the alignment that it has."""
-        if not 0 <= nbytes <= _LARGEST or self._top + nbytes + 4 * _MARGIN > _LAST_ADDRESS:
+        if not 0 <= nbytes <= _LARGEST or self._top + nbytes + 4 * _MARGIN > LAST_ADDRESS:
             raise AdlirError(f"cannot allocate {nbytes} bytes on the device", where)
         start = self._top + _MARGIN + (array.address % LINE if array else 0)
         name = f"'{name}'" if array else f"the {nbytes} bytes allocated at {where}"

@@ -6,7 +6,9 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from adlir.errors import Place
-from adlir.launches.launcher import Adjoint, Second, Shape, Slots
+from adlir.launches.derivatives import Adjoint, Second
+from adlir.launches.launcher import Shape
+from adlir.launches.patterns import Slots
 from adlir.launches.windows import Span
 from adlir.machine.kinds import Kind
 from adlir.machine.operations import Marks, Operation

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import cast
 
-from adlir.launches.launcher import Slots
 from adlir.launches.linear import LinearShape
+from adlir.launches.patterns import Slots
 from adlir.machine.launches import Launch
 from adlir.machine.planes import Plane, State
 from adlir.machine.pool import Pool

@@ -10,7 +10,7 @@ import numpy as np
 from adlir.dialects.signature import Layout
 from adlir.errors import AdlirError, Place
 from adlir.machine.activity import Activity
-from adlir.machine.addresses import FIRST_ADDRESS, AddressSpace, Kernels
+from adlir.machine.addresses import AddressSpace, Kernels
 from adlir.machine.history import History
 from adlir.machine.kinds import Reals, kind_of, kinds_of
 from adlir.machine.launches import NONE, Launch
@@ -33,8 +33,6 @@ from adlir.machine.transfers import Transfers
 from adlir.runtime.arrays import Array
 from adlir.tape.progress import Progress
 from adlir.tape.store import Store
-
-__all__ = ["FIRST_ADDRESS", "Kernels", "Machine", "Mode", "Reals"]
 
 Mode = Literal["forward", "vjp", "jvp", "hvp"]
 _NO_TICKET = -1

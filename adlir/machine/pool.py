@@ -6,13 +6,14 @@ import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
 
+from adlir.dialects.signature import VECTOR_BYTES
 from adlir.machine.intervals import Intervals
 from adlir.machine.transfers import Transfers
 from adlir.tape.pool import ALIGNMENT as _GRAIN
 from adlir.tape.pool import aligned
 from adlir.tape.store import Spilled, Store
 
-ALIGNMENT = 16
+ALIGNMENT = VECTOR_BYTES
 """A kernel may count on the remainder of an address by this."""
 LINE = 256
 """New blocks keep the remainder by this, so that accesses coalesce as the user laid them out."""

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from adlir.dialects.signature import Slot
+from adlir.dialects.signature import VECTOR_BYTES, Slot
 from adlir.runtime.arrays import Array
 from adlir.runtime.work import Work
 
@@ -71,7 +71,7 @@ def write_reader(
             facts = ("library", "device") if is_variable else array.library.facts
             key += (f"{name}.{fact}" for fact in facts)
     if addresses:
-        alignment, listed = max(16, *(slot.align for slot in slots)), _listed(addresses)
+        alignment, listed = max(VECTOR_BYTES, *(slot.align for slot in slots)), _listed(addresses)
         remainders = _listed([f"{address} % {alignment}" for address in addresses])
         key.append(f"({' | '.join(addresses)}) % {alignment} and ({remainders})")
         key.append(f"len({{{listed}}}) < {len(addresses)} and {text.name(_firsts)}({listed})")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
-from adlir.dialects.signature import GEOMETRY
+from adlir.dialects.signature import GEOMETRY, VECTOR_BYTES
 from adlir.errors import AdlirError
 from adlir.runtime.arrays import Allocator, Library
 from adlir.runtime.dtypes import DType
@@ -104,7 +104,7 @@ class Routine:
             result = work.results.get(name)
             if isinstance(result, Fresh):
                 self._allocate(name, position, result)
-            elif isinstance(result, Placed) and not words[self._given[result.name]] % 16:
+            elif isinstance(result, Placed) and not words[self._given[result.name]] % VECTOR_BYTES:
                 position = self._at[register] = self._given[result.name]
             elif nbytes:
                 self._temporaries[position] = nbytes

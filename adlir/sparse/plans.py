@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from adlir.dialects.signature import SCALAR_BYTES, Layout, is_real
+from adlir.dialects.signature import SCALAR_BYTES, VECTOR_BYTES, Layout, is_real
 from adlir.runtime.arrays import Array, cupy
 from adlir.runtime.dtypes import DType
 from adlir.sparse import colouring, picture
@@ -48,7 +48,7 @@ class _Witness:
 
 def _sizes(problem: Problem, device: Device, period: int) -> Hashable:
     """A kernel may also branch on whether two pointers are equal, or one is aligned."""
-    call, firsts, period = problem.call, dict[int, str](), lcm(period, 16)
+    call, firsts, period = problem.call, dict[int, str](), lcm(period, VECTOR_BYTES)
     arrays = tuple(
         (name, a.shape, a.nbytes, a.address % period, firsts.setdefault(a.address, name))
         for name, a in call.arrays.items()

@@ -7,7 +7,7 @@ from support import assert_close, assert_host_derivatives, random, refusal
 import adlir
 from adlir.dialects.signature import Layout
 from adlir.hosted import tags
-from adlir.machine.machine import Reals
+from adlir.machine.kinds import Reals
 
 FAULTS = """\
 #include <cstdlib>

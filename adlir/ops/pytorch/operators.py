@@ -18,7 +18,7 @@ import torch
 from torch.autograd import forward_ad
 
 from adlir.cache import digest
-from adlir.dialects.signature import Slot, is_real
+from adlir.dialects.signature import VECTOR_BYTES, Slot, is_real
 from adlir.ops.interface import Setup, keyword
 from adlir.ops.operation import Given, Operation, Task
 from adlir.runtime import dtypes
@@ -165,7 +165,11 @@ class Operators:
         outputs = self._new_outputs(inputs, setup.shapes)
         rest = iter(arguments[self.count :])
         seeds, tangents = [
-            {name: _plain(t, 16) for name, t in zip(names, rest, strict=False) if t is not None}
+            {
+                name: _plain(t, VECTOR_BYTES)
+                for name, t in zip(names, rest, strict=False)
+                if t is not None
+            }
             for names in (interface.outputs, interface.reals)
         ]
         scratch = {name: tensor for name, tensor in outputs.items() if name not in inputs}

@@ -9,7 +9,7 @@ import numpy as np
 
 from adlir import cache
 from adlir.dialects.hosted import RETURN
-from adlir.dialects.signature import is_real
+from adlir.dialects.signature import VECTOR_BYTES, is_real
 from adlir.errors import AdlirError
 from adlir.hosted.function import Function, Settings
 from adlir.job import Derivative
@@ -66,7 +66,9 @@ class Products:
         named = {*self.problem.wrt, *self.problem.of}
         for slot in self._request.signature.slots:
             if array := call.arrays.get(slot.name):
-                found.append((array.shape, array.nbytes, array.device, array.address % 16))
+                found.append(
+                    (array.shape, array.nbytes, array.device, array.address % VECTOR_BYTES)
+                )
                 if slot.name not in named or not self.problem.layout(slot.name).is_all_real:
                     data = _bytes_of(to_numpy(array))
                     for view in self._fields(slot.name, data) if slot.name in named else ():
