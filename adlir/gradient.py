@@ -7,6 +7,7 @@ from typing import Any, overload
 
 from adlir import options, report
 from adlir.adjoints import Adjoints
+from adlir.derived import Arrays, Derived
 from adlir.dialects.hosted import RETURN
 from adlir.dialects.signature import INTO, SEED, is_real
 from adlir.errors import AdlirError
@@ -30,12 +31,11 @@ from adlir.tape.progress import Report
 from adlir.tuning import Choice, Tuner
 from adlir.variants import quoting
 
-Arrays = Mapping[str, Any]
 _LIKE_OUTPUTS = object()
 """The seeds of a call that is only looked at."""
 
 
-class Gradient:
+class Gradient(Derived):
     """The vector-Jacobian product of a kernel. `wrt` and `of` hold the names that it is for."""
 
     def __init__(
@@ -48,6 +48,7 @@ class Gradient:
         is_placed: bool = False,
     ) -> None:
         """With `is_placed`, a call overwrites the arrays of `into`."""
+        super().__init__("gradient", kernel._entry.name, chosen.wrt, chosen.of)
         self._is_placed = is_placed
         self._entry = entry = kernel._entry
         self._budget = memory.device
@@ -59,21 +60,10 @@ class Gradient:
         self._tuner = Tuner(entry) if tune else None
 
     @property
-    def wrt(self) -> tuple[str, ...]:
-        return self._chosen.wrt
-
-    @property
-    def of(self) -> tuple[str, ...]:
-        return self._chosen.of
-
-    @property
     def stats(self) -> Stats:
         """What this thread's latest call used. A kernel's tapes stay on the device."""
         routine = getattr(self._shortcuts.latest, "routine", None)
         return Stats(routine.scratch_bytes if routine else 0)
-
-    def __repr__(self) -> str:
-        return f"<adlir gradient of {self._entry.name}: wrt={self.wrt}, of={self.of}>"
 
     def __call__(
         self,

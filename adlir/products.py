@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, overload
 
 import numpy as np
 
 from adlir import options, report
 from adlir.adjoints import Adjoints
+from adlir.derived import Arrays, Derived
 from adlir.errors import AdlirError
 from adlir.hosted.derivatives import HostCurvature, HostPushforward
 from adlir.hosted.function import Function, Settings
@@ -29,7 +30,6 @@ from adlir.tape.budget import Budget
 from adlir.tape.progress import Report
 from adlir.variants import quoting
 
-Arrays = Mapping[str, Any]
 _MOST_DIRECTIONS = 16
 _OPERATIONS = {"jvp": 1200, "hvp": 400}
 """How many floating-point operations the directions of one launch may have in all."""
@@ -49,10 +49,11 @@ def launch_width(f: Kernel, geometry: Sequence[int], mode: str, count: int) -> i
     return -(-count // launches)
 
 
-class _Product:
+class _Product(Derived):
     def __init__(
         self, f: Kernel, chosen: Chosen, disable: Names, mode: Mode, directions: int | None
     ) -> None:
+        super().__init__(mode, f._entry.name, chosen.wrt, chosen.of)
         self._kernel, self._entry, self._chosen = f, f._entry, chosen
         self._derivative = derivative = Derivative(
             *chosen.slots, options.disabled(disable), mode=mode
@@ -62,19 +63,6 @@ class _Product:
         self._sweeps: dict[tuple[int, tuple[str, ...], bool], Sweeps] = {}
         self._latest: Sweeps | None = None
         """Those of the last call, if it had one direction and a value for each name."""
-
-    @property
-    def wrt(self) -> tuple[str, ...]:
-        return self._chosen.wrt
-
-    @property
-    def of(self) -> tuple[str, ...]:
-        return self._chosen.of
-
-    def __repr__(self) -> str:
-        return (
-            f"<adlir {self._derivative.mode} of {self._entry.name}: wrt={self.wrt}, of={self.of}>"
-        )
 
     def ptx(self, grid: Extents, block: Extents, args: Sequence[Any], shared_mem: int = 0) -> str:
         """The PTX that such a call would run; for arrays on the CPU, that for an H100."""

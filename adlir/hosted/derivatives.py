@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
 from copy import copy
 from typing import Any
 
 from adlir import report
+from adlir.derived import Arrays, Derived
 from adlir.dialects.hosted import RETURN
 from adlir.hosted.function import Function, Settings
 from adlir.hosted.session import Outcome
@@ -16,34 +16,21 @@ from adlir.job import Derivative
 from adlir.tape.budget import Budget, Stats
 from adlir.variants import quoting
 
-Arrays = Mapping[str, Any]
 
-
-class HostDerivative:
+class HostDerivative(Derived):
     """`wrt` and `of` hold the names that it is for. Threads may call it at once."""
 
     def __init__(self, f: Function, derivative: Derivative, settings: Settings) -> None:
+        super().__init__(derivative.mode, f._entry.name, derivative.wrt, derivative.of)
         self._function, self._derivative, self._settings = f, derivative, settings
         self._latest = threading.local()
         is_usual = settings in (Settings(), Settings(Budget()))
         self._warm = WarmCalls() if is_usual else None
 
     @property
-    def wrt(self) -> tuple[str, ...]:
-        return self._derivative.wrt
-
-    @property
-    def of(self) -> tuple[str, ...]:
-        return self._derivative.of
-
-    @property
     def stats(self) -> Stats:
         """What this thread's latest call used."""
         return copy(getattr(self._latest, "stats", None) or Stats())
-
-    def __repr__(self) -> str:
-        name = self._function._entry.name
-        return f"<adlir {self._derivative.mode} of {name}: wrt={self.wrt}, of={self.of}>"
 
     def explain(self, *args: Any) -> str:
         """For each line of host code, what the passes did in such a call, and why."""

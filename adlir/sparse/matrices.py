@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from adlir import options
 from adlir.adjoints import Adjoints
+from adlir.derived import Derived
 from adlir.hosted.function import Function
 from adlir.module import Extents, Kernel
 from adlir.options import Names
@@ -25,31 +26,20 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 
-class _Sparse:
+class _Sparse(Derived):
     _order = 1
 
     def __init__(self, f: Kernel, wrt: Names, of: Names) -> None:
         from adlir.sparse.plans import Plans  # which loads LLVM
 
-        self._wrt, self._of = options.inputs_and_outputs(f, wrt, of)
+        wrt, of = options.inputs_and_outputs(f, wrt, of)
+        super().__init__(type(self).__name__.lower(), f._entry.name, wrt, of)
         self._entry = f._entry
         self._rows = self._of if self._order == 1 else self._wrt
         with quoting(self._entry.source):
             self._dtype = real_type(self._entry.signature, self._wrt + self._rows)
         self._derivatives = Derivatives(f, self._order)
         self._plans = Plans(self._derivatives)
-
-    @property
-    def wrt(self) -> tuple[str, ...]:
-        return self._wrt
-
-    @property
-    def of(self) -> tuple[str, ...]:
-        return self._of
-
-    def __repr__(self) -> str:
-        kind = type(self).__name__.lower()
-        return f"<adlir {kind} of {self._entry.name}: wrt={self.wrt}, of={self.of}>"
 
     def slices(
         self, grid: Extents, block: Extents, args: Sequence[Any], shared_mem: int = 0

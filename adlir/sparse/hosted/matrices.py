@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from adlir import options
+from adlir.derived import Derived
 from adlir.errors import Place
 from adlir.hosted.function import Function
 from adlir.job import Derivative, Mode
@@ -26,27 +27,16 @@ if TYPE_CHECKING:
     from adlir.sparse.colouring import Compression
 
 
-class _HostSparse:
+class _HostSparse(Derived):
     _mode: Mode = "jvp"
 
     def __init__(self, f: Function, wrt: Names, of: Names) -> None:
         wrt, of = options.inputs_and_outputs(f, wrt, of)
+        super().__init__(type(self).__name__.lower().removeprefix("host"), f._entry.name, wrt, of)
         self._f, self._derivative = f, Derivative(wrt, of, mode=self._mode)
         with quoting(f._entry.source):
             self._dtype = real_type(f._signature, wrt + (of if self._mode == "jvp" else ()))
         self._latest: tuple[Hashable, Any, Compression] | None = None
-
-    @property
-    def wrt(self) -> tuple[str, ...]:
-        return self._derivative.wrt
-
-    @property
-    def of(self) -> tuple[str, ...]:
-        return self._derivative.of
-
-    def __repr__(self) -> str:
-        kind = type(self).__name__.lower().removeprefix("host")
-        return f"<adlir {kind} of {self._f._entry.name}: wrt={self.wrt}, of={self.of}>"
 
     def slices(self, *args: Any) -> tuple[Slices, Slices]:
         """The rows of each name in that call's matrix, and the columns."""
