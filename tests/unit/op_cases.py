@@ -1,6 +1,8 @@
 """Functions for the tests of both frameworks' operations, with their declarations."""
 
-from functools import cache
+from functools import cache, partial
+
+import numpy as np
 
 import adlir
 
@@ -57,6 +59,7 @@ thrust::device_vector<double> running(thrust::device_vector<double> x) {
     return x;
 }
 """
+SINE = float(np.float32(np.sin(1)))
 LINE = {"grid": lambda x: -(-len(x) // 32), "block": 32, "args": {"n": lambda x: len(x)}}
 DECLARATIONS = {
     **{name: {"outputs": {"out": "x"}, **LINE} for name in ("wave<double>", "wave<float>")},
@@ -89,3 +92,13 @@ def module(name):
 def declare(op, name, is_fresh=False, **options):
     found = (module.__wrapped__ if is_fresh else module)(name)
     return op(found[name], **DECLARATIONS[name] | options)
+
+
+def declared(op):
+    """A framework's operations by name, each made once."""
+    return cache(partial(declare, op))
+
+
+def wave(x, bias, gain):
+    """The kernel of that name, for the arrays of any framework."""
+    return SINE * gain * x**3 + (0 if bias is None else bias[np.arange(len(x)) % 3] * x)

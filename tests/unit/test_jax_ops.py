@@ -1,11 +1,11 @@
 """`adlir.jax.op`. Expected values come from JAX's own operations, or from finite differences."""
 
 import os
-from functools import cache
 
 import numpy as np
 import op_cases
 import pytest
+from op_cases import wave
 from support import assert_close, random, refusal, run_python
 
 import adlir
@@ -14,12 +14,7 @@ os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
 jax = pytest.importorskip("jax")
 check_grads = pytest.importorskip("jax.test_util").check_grads
 jnp = jax.numpy
-SINE = float(np.sin(np.float32(1)))
-
-
-@cache
-def op(name):
-    return op_cases.declare(adlir.jax.op, name)
+op = op_cases.declared(adlir.jax.op)
 
 
 @pytest.fixture
@@ -28,10 +23,6 @@ def new(device):
     seeds = iter(range(100))
     with jax.enable_x64(True), jax.default_device(jax.devices(device.kind)[0]):
         yield lambda *shape: jnp.asarray(random(shape, seed=next(seeds)))
-
-
-def wave(x, bias, gain):
-    return SINE * gain * x**3 + (0 if bias is None else bias[jnp.arange(len(x)) % 3] * x)
 
 
 def gradients(f):

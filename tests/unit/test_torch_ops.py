@@ -1,11 +1,10 @@
 """`adlir.torch.op`. Expected values come from PyTorch's own operations, or finite differences."""
 
 import copy
-import math
-from functools import cache
 
 import op_cases
 import pytest
+from op_cases import SINE, wave
 from support import has_gpu, random, refusal, run_python
 
 import adlir
@@ -13,12 +12,7 @@ import adlir
 torch = pytest.importorskip("torch")
 needs_gpu = pytest.mark.skipif(not has_gpu(), reason="no GPU")
 close = torch.testing.assert_close
-SINE = float(torch.tensor(math.sin(1), dtype=torch.float32))
-
-
-@cache
-def op(name):
-    return op_cases.declare(adlir.torch.op, name)
+op = op_cases.declared(adlir.torch.op)
 
 
 @pytest.fixture
@@ -31,10 +25,6 @@ def new(device):
         return torch.tensor(values, dtype=dtype, device=device.kind, requires_grad=True)
 
     return make
-
-
-def wave(x, bias, gain):
-    return SINE * gain * x**3 + (0 if bias is None else bias[torch.arange(len(x)) % 3] * x)
 
 
 def gradients(f, *inputs):
