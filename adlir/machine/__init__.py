@@ -9,4 +9,6 @@ copied to save it, unless a kernel goes on to change it in place.
     operations   the entries of the log; `launches` has those that run kernels
     liveness     which values and which adjoints matter, found backwards along the log
     planes       the map from addresses to blocks; `pool` has the blocks, on the tape's layers
+    reversal     the reverse sweep; `activity` says which bytes it has to follow
+    recording    writes a `script` of a call's device work, which warm calls replay
 """
