@@ -62,6 +62,7 @@ def sum_in_lockstep(launch: Launch, finished: set[Operation]) -> None:
             if is_shared and guess.is_common(op.operands[0]) and _is_suited(loops[0], root, memory):
                 by_loop[loops[0]].append(op)
     outer = {around for loop in by_loop for around in loops_around(loop)}
+    chosen = []
     for loop, sites in by_loop.items():
         controls = (op for op in ancestors(sites[0]) if loop.is_ancestor(op))
         is_parted = any(uniformity.of_control(op) > Level.WARP for op in controls)
@@ -71,7 +72,10 @@ def sum_in_lockstep(launch: Launch, finished: set[Operation]) -> None:
             name = launch.label(base_of(op.operands[0]))
             remark(op, NAME, f"{name} is summed over the warp, whose lanes take this loop in step")
         is_read = any(_readers(base_of(op.operands[0]), memory) for op in sites)
-        _Lockstep(Loop(loop), Uniformity(launch), finished).rewrite(sites, is_read)
+        chosen.append((_Lockstep(Loop(loop), uniformity, finished), sites, is_read))
+    # Last first, so that no loop uses a value which is newer than the analysis.
+    for lockstep, sites, is_read in reversed(chosen):
+        lockstep.rewrite(sites, is_read)
 
 
 def _readers(root: SSAValue, memory: Memory) -> list[Operation]:
