@@ -14,6 +14,8 @@ SCALAR_BYTES = {
 }
 VECTOR_BYTES = 16
 """The widest access. Compiled code may depend on an address modulo this."""
+SHARED_BYTES = 48 * 1024
+"""The shared memory that a block has on every device, without asking for more."""
 
 GEOMETRY = (*(f"{part}.{a}" for part in ("gridDim", "blockDim") for a in "xyz"), "shared memory")
 """The first inputs of a host function. The kernel's slots follow, and then a gradient's own."""

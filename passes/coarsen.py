@@ -9,6 +9,7 @@ from xdsl.dialects.builtin import i1, i32, i64
 from xdsl.ir import Block, Operation, SSAValue
 
 from adlir.dialects import ad, mem, simt
+from adlir.dialects.signature import VECTOR_BYTES
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.ranges import no_wrap_conditions
 from adlir.passes.analysis.memory import Memory, space_of
@@ -24,7 +25,7 @@ from adlir.passes.support.regions import (
     move_before,
     terminator,
 )
-from adlir.passes.support.remarks import remark
+from adlir.passes.support.remarks import Unsuited, remark
 from adlir.passes.support.values import (
     BARRIERS,
     LOOPS,
@@ -36,14 +37,9 @@ from adlir.passes.support.values import (
 )
 
 NAME = "coarsen"
-VECTOR = 16
 IN_FLIGHT = 64
 """Bytes of loads a thread that hide the latency. More only cost registers."""
 MAX_OPS = 600
-
-
-class _Unsuited(Exception):
-    """Its argument says why."""
 
 
 @dataclass(frozen=True)
@@ -62,7 +58,7 @@ class CoarsenPass(KernelPass):
     def run(self, launch: Launch) -> None:
         try:
             coarsener = _Coarsener(launch)
-        except _Unsuited as reason:
+        except Unsuited as reason:
             remark(launch.kernel, NAME, f"accesses are not vectorised: {reason}")
             return
         for op in coarsener.vectors:
@@ -80,19 +76,19 @@ class _Coarsener:
         ops = walk(launch.thread_body)
         waits = (*BARRIERS, simt.WarpOp, simt.ActiveMaskOp, simt.FenceOp)
         if any(isinstance(op, waits) for op in ops):
-            raise _Unsuited("its threads work together")
+            raise Unsuited("its threads work together")
         if len(ops) > MAX_OPS or any(type(op) in (*LOOPS, ad.SaveOp) for op in ops):
-            raise _Unsuited("each thread has enough to do")
+            raise Unsuited("each thread has enough to do")
         if launch.block_shape is None or launch.block_shape[0] % 4:
-            raise _Unsuited("the block's width is no known multiple of 4")
+            raise Unsuited("the block's width is no known multiple of 4")
         memory, forms, conditions = Memory(launch.body), Forms(launch), []
         for op in ops:
             if isinstance(op, mem.Access):
                 conditions += self.classify(op, memory, forms)
         if not self.vectors:
-            raise _Unsuited("no access moves with threadIdx.x")
+            raise Unsuited("no access moves with threadIdx.x")
         if launch.decide(conditions) is not None:
-            raise _Unsuited("the index arithmetic may wrap around")
+            raise Unsuited("the index arithmetic may wrap around")
         sizes = [size_of(accessed_type(op)) for op in self.vectors]
         loaded = sum(size for size, op in zip(sizes, self.vectors, strict=True) if op.results)
         self.factor = 4 if min(sizes) <= 4 and 4 * loaded <= IN_FLIGHT else 2
@@ -110,26 +106,26 @@ class _Coarsener:
             or base is not memory.only_root(base)
             or "volatile" in op.properties
         ):
-            raise _Unsuited("it keeps arrays or pointers of its own")
+            raise Unsuited("it keeps arrays or pointers of its own")
         if any(digit.kind != "index" for digit in offset.digits):
-            raise _Unsuited("an address is not linear in the thread's index")
+            raise Unsuited("an address is not linear in the thread's index")
         if forms.threads[0] not in offset.digits:
             return []
         size = size_of(accessed_type(op))
         if offset.digits[forms.threads[0]] != size or type(op) not in (mem.LoadOp, mem.StoreOp):
-            raise _Unsuited(
+            raise Unsuited(
                 "neighbouring threads do not make plain accesses to neighbouring elements"
             )
-        if offset.base.terms.get((), 0) % min(VECTOR, 4 * size):
-            raise _Unsuited("an access is shifted off alignment")
+        if offset.base.terms.get((), 0) % min(VECTOR_BYTES, 4 * size):
+            raise Unsuited("an access is shifted off alignment")
         for branch, is_then in branches_around(op):
             is_one_arm = self.guards.setdefault(branch, is_then) == is_then
             if not (is_one_arm and is_computable(branch.operands[0])):
-                raise _Unsuited("an access depends on a branch that is no bounds test")
+                raise Unsuited("an access depends on a branch that is no bounds test")
         if (conditions := no_wrap_conditions(op, forms)) is None:
-            raise _Unsuited("an address depends on data")
+            raise Unsuited("an address depends on data")
         if not is_computable(op.operands[0]):
-            raise _Unsuited("an address is not linear in the thread's index")
+            raise Unsuited("an address is not linear in the thread's index")
         self.vectors.append(op)
         return conditions
 
@@ -192,7 +188,7 @@ class _Coarsener:
         return b.and_(holds, b.compare("eq", stray, 0))
 
     def alignment(self, op: Operation) -> int:
-        return min(VECTOR, self.factor * size_of(accessed_type(op)))
+        return min(VECTOR_BYTES, self.factor * size_of(accessed_type(op)))
 
     def jam(self, b: Builder, block: Block, threads: list[Renaming]) -> None:
         """Interleaves the threads. The back end joins adjacent accesses whose first is aligned."""

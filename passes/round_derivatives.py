@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import SSAValue
 
 from adlir.dialects import host, mem
-from adlir.dialects.signature import INTO, SCALAR_BYTES, Layout, is_real
+from adlir.dialects.signature import INTO, SCALAR_BYTES, VECTOR_BYTES, Layout, is_real
 from adlir.passes.support.builder import Builder, Values
 from adlir.passes.support.halves import (
     ADDED,
@@ -28,7 +28,7 @@ from adlir.passes.support.launch import OUTPUTS, Launch
 from adlir.passes.support.regions import erase
 from adlir.passes.support.values import type_of
 
-_BLOCK, _VECTOR = 256, 16
+_BLOCK = 256
 Conversion = Literal["widen", "round", "add"]
 
 
@@ -107,7 +107,7 @@ def _convert(
     """Adds a kernel. A thread takes one element, or 16 bytes of an array of numbers."""
     is_plain = _is_dense(layout) and layout.only_scalar is not None
     element = Layout.of(str(layout.only_scalar)) if is_plain else layout
-    group = _VECTOR // element.size if is_plain else 1
+    group = VECTOR_BYTES // element.size if is_plain else 1
     step = group * element.size
     blocks = launch.formula(f"max(1, ceil({launch.name(size)}, {step * _BLOCK}))")
     arguments = [narrow, wide, size]
@@ -128,7 +128,7 @@ def _convert(
         _move(b, conversion, body.args, start, scalars, True)
 
     if is_plain:
-        stray = b.and_(b.op(mem.AddressOp, body.args[0], to=i64), _VECTOR - 1)
+        stray = b.and_(b.op(mem.AddressOp, body.args[0], to=i64), VECTOR_BYTES - 1)
         is_whole = b.compare("eq", b.sub(end, start), step)
         b.branch(b.and_(is_whole, b.compare("eq", stray, 0)), together, singly)
     else:
@@ -148,7 +148,7 @@ def _move(
     reals = [(offset, type_of(scalar)) for offset, scalar in scalars if is_real(scalar)]
 
     def align(offset: int) -> int | None:
-        return _VECTOR if is_aligned and offset % _VECTOR == 0 else None
+        return VECTOR_BYTES if is_aligned and offset % VECTOR_BYTES == 0 else None
 
     def loads(base: SSAValue, scale: int) -> list[SSAValue]:
         kinds = ((scale * k, derivative_type(t) if scale > 1 else t) for k, t in reals)

@@ -13,25 +13,20 @@ from xdsl.ir import Block, SSAValue
 from adlir.dialects import mem
 from adlir.dialects.signature import GEOMETRY, OFFSET
 from adlir.passes.analysis.memory import ROOTS, null_tests
-from adlir.passes.scalarize import promote_locals
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder
-from adlir.passes.support.launch import EXAMPLE, EXCLUSIVE, GENERAL, KernelPass, Launch
-from adlir.passes.support.regions import erase, replace
+from adlir.passes.support.formulas import EXAMPLE, EXCLUSIVE, GENERAL
+from adlir.passes.support.launch import SAME, KernelPass, Launch
+from adlir.passes.support.promotion import promote_locals
+from adlir.passes.support.regions import erase, forget_alignment, replace
 from adlir.passes.support.values import (
-    accessed_type,
     axis,
     base_of,
-    number,
     predicate,
     producer,
     refusal,
-    size_of,
     walk,
 )
-
-SAME = "adlir.same"
-"""On a host function: groups of parameters that are bound to one array."""
 
 
 @dataclass(frozen=True)
@@ -140,9 +135,3 @@ def _fold_null_tests(
             erase(op, Builder.before(op).const(is_null == (predicate(op) == "eq"), i1))
             changed = True
     return changed
-
-
-def forget_alignment(body: Block) -> None:
-    for op in walk(body):
-        if isinstance(op, mem.Access) and number(op, "align") > size_of(accessed_type(op)):
-            del op.properties["align"]

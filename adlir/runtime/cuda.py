@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from functools import cache, partial
 from typing import Any
 
-from adlir.dialects.signature import SCALAR_BYTES, Layout, is_real
+from adlir.dialects.signature import SCALAR_BYTES, SHARED_BYTES, Layout, is_real
 from adlir.errors import AdlirError, Place
 from adlir.runtime import chores
 from adlir.runtime.arrays import Library, cupy
@@ -17,7 +17,6 @@ from adlir.runtime.program import KernelLaunch, Program
 from adlir.runtime.runner import At, Runner, Step, described, picker
 
 _INVALID_PTX = 218
-_DEFAULT_SHARED = 48 * 1024
 _MAX_DYNAMIC_SHARED = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 _SMALL_FILL = 2**25
 """Up to this many bytes, much of a fill's time is its start, so fills share a launch."""
@@ -161,7 +160,7 @@ class CudaRunner(Runner):
             program.loaded.setdefault(self.device, functions)
         function = program.loaded[self.device][launch.kernel]
         static, dynamic = kernels[launch.kernel]["shared"], launch.geometry[6]
-        if static + dynamic > _DEFAULT_SHARED:
+        if static + dynamic > SHARED_BYTES:
             most = self.properties["sharedMemPerBlockOptin"]
             if static + dynamic > most:
                 cause = f"a block needs {static + dynamic} bytes of shared memory, of {most}"

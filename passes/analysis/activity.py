@@ -15,10 +15,9 @@ from adlir.dialects.signature import INTO, SCALAR_BYTES, Slot, is_real
 from adlir.parameters import select
 from adlir.passes.analysis.memory import Memory, Offsets, reads, writes
 from adlir.passes.rules.scalar_rules import differentiable_operands
-from adlir.passes.specialize import SAME
 from adlir.passes.support.calls import Call, call_of, rule_around
 from adlir.passes.support.hosting import hosted_of, regions_of
-from adlir.passes.support.launch import GRADIENTS, OUTPUTS, Launch
+from adlir.passes.support.launch import GRADIENTS, OUTPUTS, SAME, Launch
 from adlir.passes.support.regions import Loop, yielded
 from adlir.passes.support.values import (
     LOOPS,

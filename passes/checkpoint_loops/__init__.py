@@ -10,11 +10,10 @@ from adlir.dialects import ad
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.checkpoint_loops.replay import Replay
 from adlir.passes.checkpoint_loops.segments import Segments
-from adlir.passes.fuse_sweeps.pair import Unsuited
 from adlir.passes.lower_tape import trip_bound
 from adlir.passes.simplify import simplify
 from adlir.passes.support.launch import KernelPass, Launch
-from adlir.passes.support.remarks import remark
+from adlir.passes.support.remarks import Unsuited, remark
 from adlir.passes.support.values import LOOPS, loops_around, number, walk
 
 NAME = "checkpoint-loops"

@@ -12,11 +12,12 @@ from xdsl.dialects.builtin import i1, i8, i32, i64
 from xdsl.ir import Attribute, Block, Operation, SSAValue
 
 from adlir.dialects import ad, mem
+from adlir.dialects.signature import SHARED_BYTES
 from adlir.passes.analysis.memory import declared_size, space_of, writes
-from adlir.passes.fuse_sweeps.pair import Unsuited
 from adlir.passes.support.builder import Builder, Values
 from adlir.passes.support.launch import Launch, is_shared
 from adlir.passes.support.regions import Loop, arms
+from adlir.passes.support.remarks import Unsuited
 from adlir.passes.support.values import (
     BARRIERS,
     WAITS,
@@ -30,7 +31,7 @@ from adlir.passes.support.values import (
     size_of,
     walk,
 )
-from adlir.passes.to_be_recorded.rereading import SHARED_LIMIT, Rereading
+from adlir.passes.to_be_recorded.rereading import Rereading
 
 
 @dataclass(eq=False)
@@ -140,7 +141,7 @@ class Buffers:
         self.launch, self.loop = launch, loop
         self.memory, self.is_fenced = rereading.memory, rereading.is_fenced
         self.accesses = list(filter(loop.op.is_ancestor, self.memory.accesses))
-        self.room = SHARED_LIMIT - sum(map(declared_size, filter(is_shared, rereading.ops)))
+        self.room = SHARED_BYTES - sum(map(declared_size, filter(is_shared, rereading.ops)))
         self.known: dict[SSAValue, Buffer] = {}
 
     def of(self, load: Operation) -> Buffer:

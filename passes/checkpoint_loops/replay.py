@@ -13,10 +13,10 @@ from adlir.dialects import ad, mem, simt
 from adlir.passes.analysis.memory import writes
 from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.checkpoint_loops.buffers import Buffer, Buffers
-from adlir.passes.fuse_sweeps.pair import Unsuited
 from adlir.passes.support.builder import Builder, Renaming, Values
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop, body_ops, terminator, yielded
+from adlir.passes.support.remarks import Unsuited
 from adlir.passes.support.values import (
     BARRIERS,
     LOOPS,

@@ -14,10 +14,10 @@ from adlir.passes.custom.legality import check_covered, settle_memory
 from adlir.passes.custom.linearity import linear_in_derivatives
 from adlir.passes.custom.stand_ins import from_forward, from_reverse
 from adlir.passes.rules.legality import check_assembly
-from adlir.passes.scalarize import promote_locals
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.calls import Call, call_of, calls, rule_around
 from adlir.passes.support.launch import Launch
+from adlir.passes.support.promotion import promote_locals
 from adlir.passes.support.regions import erase
 from adlir.passes.support.values import contains, is_float, place_of, refusal, walk
 

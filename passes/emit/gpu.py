@@ -9,14 +9,13 @@ from xdsl.dialects.builtin import f32
 from xdsl.ir import Operation
 
 from adlir.dialects import mem, simt
-from adlir.dialects.signature import padded
+from adlir.dialects.signature import SHARED_BYTES, padded
 from adlir.passes.analysis.cost import arithmetic_cost
 from adlir.passes.support.builder import DERIVED, Builder
 from adlir.passes.support.launch import Launch, is_shared
 from adlir.passes.support.regions import ROLLED, Loop, body_ops, erase
 from adlir.passes.support.values import BARRIERS, is_computable, is_pure, number, text, walk
 
-STATIC_SHARED_LIMIT = 48 * 1024
 _TINY_BODY, _SHORT_BODY = 32, 100
 _LONG_KERNEL = 1500
 
@@ -24,7 +23,7 @@ _LONG_KERNEL = 1500
 def place_shared(launch: Launch) -> int:
     """Arrays that together pass the static limit become dynamic. Gives the static bytes."""
     arrays = [op for op in walk(launch.body) if type(op) is mem.AllocaOp and is_shared(op)]
-    if (static := sum(padded(number(op, "size")) for op in arrays)) <= STATIC_SHARED_LIMIT:
+    if (static := sum(padded(number(op, "size")) for op in arrays)) <= SHARED_BYTES:
         return static
     for op in arrays:
         size = str(padded(number(op, "size")))

@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from adlir.dialects import ad
-from adlir.passes.fuse_sweeps.pair import Pair, Unsuited
+from adlir.passes.fuse_sweeps.pair import Pair
 from adlir.passes.fuse_sweeps.rewrite import fuse
 from adlir.passes.simplify import simplify
 from adlir.passes.support.launch import KernelPass, Launch
-from adlir.passes.support.remarks import remark
+from adlir.passes.support.remarks import Unsuited, remark
 from adlir.passes.support.values import LOOPS, number, walk
 from adlir.passes.to_be_recorded import report_tapes
 

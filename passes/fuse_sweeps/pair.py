@@ -15,6 +15,7 @@ from adlir.passes.analysis.sums import has_kept_sum, is_sum, linear_values
 from adlir.passes.support.hosting import regions_of
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop
+from adlir.passes.support.remarks import Unsuited
 from adlir.passes.support.slices import slice_of
 from adlir.passes.support.tapes import iteration_values, saves_of
 from adlir.passes.support.values import (
@@ -34,10 +35,6 @@ SAVE_COST = 80
 """The multiply-adds that take as long as writing a value to a tape and reading it back."""
 SHORT_LOOP = 16
 """The tape of so few iterations stays in the cache."""
-
-
-class Unsuited(Exception):
-    """Its argument says why."""
 
 
 class Pair:

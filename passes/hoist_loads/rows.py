@@ -16,6 +16,7 @@ from xdsl.dialects.builtin import i64
 from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import ad, mem, simt
+from adlir.dialects.signature import VECTOR_BYTES
 from adlir.passes.analysis.indices.algebra import Form
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.ranges import no_wrap_conditions
@@ -30,8 +31,6 @@ from adlir.passes.support.values import (
     size_of,
     to_attribute,
 )
-
-VECTOR = 16
 
 
 class Rows:
@@ -65,7 +64,7 @@ class Rows:
         """Lanes whose rows are aligned differently part ways, so they must not work together."""
         if contains(self.loop.op, simt.WarpOp, simt.ActiveMaskOp):
             return False
-        return self.is_own and all(length * s % VECTOR == 0 for s in self.strides.values())
+        return self.is_own and all(length * s % VECTOR_BYTES == 0 for s in self.strides.values())
 
     def rewrite(self, early: dict[Operation, list[Operation]], length: int) -> None:
         loop, b = self.loop, Builder.before(self.loop.op)
@@ -76,7 +75,7 @@ class Rows:
             b.op(mem.AddressOp, b.offset(firsts[op.operands[0]], max(0, -stride)), to=i64)
             for op, stride in self.strides.items()
         )
-        is_aligned = b.compare("eq", b.and_(reduce(b.or_, edges), VECTOR - 1), 0)
+        is_aligned = b.compare("eq", b.and_(reduce(b.or_, edges), VECTOR_BYTES - 1), 0)
         whole = b.select(is_aligned, b.and_(trips, -length), 0)
 
         def batch(b: Builder, first: SSAValue, carried: Values) -> Values:
@@ -89,8 +88,8 @@ class Rows:
                     twin = b.block.last_op
                     assert twin is not None
                     twin.operands[0] = Builder.before(twin).offset(starts[op], k * stride)
-                    if (k * stride + min(0, stride)) % VECTOR == 0:
-                        twin.properties["align"] = to_attribute(VECTOR)
+                    if (k * stride + min(0, stride)) % VECTOR_BYTES == 0:
+                        twin.properties["align"] = to_attribute(VECTOR_BYTES)
 
             for op in early:
                 for k in range(length):

@@ -7,6 +7,7 @@ from xdsl.dialects.builtin import f32, f64, i32, i64
 from xdsl.ir import BlockArgument, Operation, SSAValue
 
 from adlir.dialects import host, mem
+from adlir.dialects.signature import SHARED_BYTES
 from adlir.passes.analysis.memory import Memory, only_accumulated
 from adlir.passes.reduce_atomics.across_blocks import NAME, add_unless_zero
 from adlir.passes.support.builder import Builder, Values
@@ -24,7 +25,7 @@ from adlir.passes.support.values import (
 
 CROWD = 4096
 """The additions to an element past which float32 loses more than a digit or two."""
-MAX_TABLE, MAX_SHARED = 16 * 1024, 48 * 1024
+MAX_TABLE = 16 * 1024
 SHARED_A_THREAD = 128
 """More than this leaves a multiprocessor too few threads."""
 TINY_TABLE = 512
@@ -63,7 +64,7 @@ def sum_crowded_buffers(launch: Launch, finished: set[Operation]) -> None:
 
 def _fits_in_shared(launch: Launch, size: str) -> bool:
     static = sum(number(op, "size") for op in walk(launch.body) if is_shared(op))
-    room = min(MAX_SHARED, SHARED_A_THREAD * (launch.block_size or 0))
+    room = min(SHARED_BYTES, SHARED_A_THREAD * (launch.block_size or 0))
     total = f"{static} + {launch.name(launch.op.operands[6])} + {size}"
     return launch.decide([f"{size} <= {MAX_TABLE}", f"{total} <= {room}"]) is None
 

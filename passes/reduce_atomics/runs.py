@@ -15,6 +15,7 @@ from xdsl.dialects.builtin import f32, i32, i64
 from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import ad, simt
+from adlir.dialects.signature import VECTOR_BYTES
 from adlir.dialects.simt import WARP
 from adlir.passes.analysis.memory import Memory, only_accumulated
 from adlir.passes.analysis.uniformity import Level, Uniformity
@@ -35,7 +36,6 @@ from adlir.passes.support.values import (
 
 MIN_RUN = 4
 MAX_STAGE = 24 * 1024
-VECTOR = 16
 
 Move = Callable[[Builder, Values, Values], None]
 
@@ -100,8 +100,8 @@ class _Run:
         start, self.shift = split_constant(ops[0].operands[0])
         self.root, amounts = offsets_of(start)
         self.amounts = tuple(amounts)
-        self.is_aligned = any(number(op, "align") >= VECTOR for op in ops)
-        self.is_one_atomic = self.is_aligned and self.bytes == VECTOR and self.kind == f32
+        self.is_aligned = any(number(op, "align") >= VECTOR_BYTES for op in ops)
+        self.is_one_atomic = self.is_aligned and self.bytes == VECTOR_BYTES and self.kind == f32
         """As a `float4` is, from compute capability 9.0 on."""
 
     def start(self, b: Builder) -> SSAValue:
@@ -114,7 +114,7 @@ class _Run:
         for offset in range(0, self.bytes, self.size):
             yield (
                 b.offset(start, offset),
-                None if offset % VECTOR or self.bytes % VECTOR else VECTOR,
+                None if offset % VECTOR_BYTES or self.bytes % VECTOR_BYTES else VECTOR_BYTES,
             )
 
     def deal(self, b: Builder, stage: SSAValue, move: Move) -> None:

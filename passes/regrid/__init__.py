@@ -11,13 +11,13 @@ from xdsl.ir import Operation, SSAValue
 from adlir.dialects import ad
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.memory import Memory, only_accumulated
-from adlir.passes.regrid.nest import Nest, Unsuited
+from adlir.passes.regrid.nest import Nest
 from adlir.passes.regrid.plan import Plan, plan_for
 from adlir.passes.regrid.rewrite import add_kernel
 from adlir.passes.simplify import simplify
 from adlir.passes.support.launch import KernelPass, Launch
 from adlir.passes.support.regions import body_ops, erase
-from adlir.passes.support.remarks import remark
+from adlir.passes.support.remarks import Unsuited, remark
 from adlir.passes.support.values import base_of, contains, loops_around
 
 NAME = "regrid"

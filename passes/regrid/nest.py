@@ -16,6 +16,7 @@ from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.ranges import Ranges, Unbounded
 from adlir.passes.analysis.memory import Memory, space_of
 from adlir.passes.support.regions import Loop, branches_around, yielded
+from adlir.passes.support.remarks import Unsuited
 from adlir.passes.support.slices import slice_of
 from adlir.passes.support.values import (
     DIVISIONS,
@@ -42,10 +43,6 @@ CHEAP = 8
 """The arithmetic before the loops that is repeated rather than staged."""
 _CASTS = (arith.ExtSIOp, arith.ExtUIOp, arith.TruncIOp, arith.IndexCastOp)
 _QUOTIENTS = (arith.DivSIOp, arith.DivUIOp)
-
-
-class Unsuited(Exception):
-    """The additions stay where they are."""
 
 
 @dataclass(eq=False)

@@ -13,7 +13,8 @@ from adlir.passes.analysis.cost import arithmetic_cost
 from adlir.passes.analysis.indices.algebra import Poly
 from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.reduce_atomics.rotation import MAX_STRIDE
-from adlir.passes.regrid.nest import Axis, Nest, Unsuited
+from adlir.passes.regrid.nest import Axis, Nest
+from adlir.passes.support.remarks import Unsuited
 from adlir.passes.support.values import is_within
 
 ATOMIC, SHUFFLED, ROTATED = 120, 24, 4

@@ -14,9 +14,9 @@ from adlir.passes.reverse_diff.shadows import Shadows
 from adlir.passes.reverse_diff.sweep import Sweep
 from adlir.passes.rules.hosting import prepare_host
 from adlir.passes.rules.legality import check_differentiable
-from adlir.passes.scalarize import promote_locals
 from adlir.passes.simplify import simplify
 from adlir.passes.support.launch import OUTPUTS, KernelPass, Launch
+from adlir.passes.support.promotion import promote_locals
 from adlir.passes.support.values import refusal, text, walk
 
 

@@ -9,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from adlir.dialects import ad, host, mem
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.memory import Memory, space_of, writes
-from adlir.passes.scatter_to_gather.positions import NAME, Unsuited, announce
+from adlir.passes.scatter_to_gather.positions import NAME, announce
 from adlir.passes.scatter_to_gather.replay import Indices, Leaf
 from adlir.passes.scatter_to_gather.rest import can_move
 from adlir.passes.scatter_to_gather.rewrite import Gatherer
@@ -21,7 +21,7 @@ from adlir.passes.scatter_to_gather.weights import MAX_BYTES, WeightSums
 from adlir.passes.simplify import simplify
 from adlir.passes.support.launch import Launch, launch_of
 from adlir.passes.support.regions import erase
-from adlir.passes.support.remarks import remark
+from adlir.passes.support.remarks import Unsuited, remark
 from adlir.passes.support.values import size_of
 
 MAX_STAGED = 4

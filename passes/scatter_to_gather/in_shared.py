@@ -10,6 +10,7 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import ad, mem
+from adlir.dialects.signature import SHARED_BYTES
 from adlir.passes.analysis.indices.algebra import Form, Poly
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.memory import Memory, declared_size, space_of, writes
@@ -17,7 +18,7 @@ from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.atomic_to_plain.demotion import demote
 from adlir.passes.scalarize import promote_locals
 from adlir.passes.scatter_to_gather.frame import Frame
-from adlir.passes.scatter_to_gather.positions import NAME, Linear, Unsuited, announce
+from adlir.passes.scatter_to_gather.positions import NAME, Linear, announce
 from adlir.passes.scatter_to_gather.replay import Indices, Leaf, by_window
 from adlir.passes.scatter_to_gather.stages import Stages
 from adlir.passes.scatter_to_gather.staging import Staging
@@ -28,10 +29,10 @@ from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder, Values
 from adlir.passes.support.launch import Launch, is_shared
 from adlir.passes.support.regions import erase
-from adlir.passes.support.remarks import remark
+from adlir.passes.support.remarks import Unsuited, remark
 from adlir.passes.support.values import BARRIERS, WAITS, contains, home, size_of, walk
 
-MAX_STAGED, MAX_SHARED, MAX_OPS = 6, 48 * 1024, 3000
+MAX_STAGED, MAX_OPS = 6, 3000
 
 
 def gather_in_shared(launch: Launch) -> None:
@@ -113,7 +114,7 @@ class _Gatherer:
         arrays = (op for op in walk(launch.body) if type(op) is mem.AllocaOp and is_shared(op))
         needed = sum(size_of(value.type) for value in staged) * self.slots
         if staged and (
-            stencil.positions.opened or needed + sum(map(declared_size, arrays)) > MAX_SHARED
+            stencil.positions.opened or needed + sum(map(declared_size, arrays)) > SHARED_BYTES
         ):
             raise Unsuited("there is no room for what a thread would leave for its neighbours")
 

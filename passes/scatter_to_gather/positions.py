@@ -16,10 +16,6 @@ from adlir.passes.support.values import walk
 NAME = "scatter-to-gather"
 
 
-class Unsuited(Exception):
-    """Its argument says why."""
-
-
 def announce(op: Operation, buffer: str, outcome: str) -> None:
     withdraw(op, "atomic-to-plain", (f"{buffer} stays atomic",))
     remark(op, NAME, f"{buffer} is {outcome}")

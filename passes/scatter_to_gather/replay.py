@@ -14,11 +14,12 @@ from adlir.dialects import ad
 from adlir.passes.analysis.indices.algebra import Digit, Form
 from adlir.passes.analysis.indices.ranges import Ranges
 from adlir.passes.scatter_to_gather.frame import Frame, Point
-from adlir.passes.scatter_to_gather.positions import Linear, Unsuited, extent, is_window
+from adlir.passes.scatter_to_gather.positions import Linear, extent, is_window
 from adlir.passes.scatter_to_gather.staging import guards_of, reach
 from adlir.passes.scatter_to_gather.stencil import Stencil
 from adlir.passes.support.builder import Builder, Renaming, Values
 from adlir.passes.support.regions import Loop, arms, terminator
+from adlir.passes.support.remarks import Unsuited
 from adlir.passes.support.values import (
     ID_OPS,
     ancestors,

@@ -14,7 +14,7 @@ from adlir.passes.analysis.indices.algebra import Form, Poly
 from adlir.passes.analysis.memory import Memory
 from adlir.passes.scatter_to_gather.frame import Point
 from adlir.passes.scatter_to_gather.interior import Interior
-from adlir.passes.scatter_to_gather.positions import Linear, Unsuited
+from adlir.passes.scatter_to_gather.positions import Linear
 from adlir.passes.scatter_to_gather.replay import Leaf, Leaves, Load, Replay, by_window
 from adlir.passes.scatter_to_gather.rest import owned_targets
 from adlir.passes.scatter_to_gather.stencil import Shift, Stencil, Target
@@ -23,6 +23,7 @@ from adlir.passes.scatter_to_gather.tiling import Tiling
 from adlir.passes.support.builder import Builder, Values
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import keep_rolled
+from adlir.passes.support.remarks import Unsuited
 from adlir.passes.support.values import is_speculatable, size_of
 
 MAX_OPS = 6000

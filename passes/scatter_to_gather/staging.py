@@ -10,9 +10,9 @@ from xdsl.dialects import scf
 from xdsl.ir import BlockArgument, Operation, OpResult, SSAValue
 
 from adlir.dialects import ad, mem
-from adlir.passes.scatter_to_gather.positions import Unsuited
 from adlir.passes.scatter_to_gather.stencil import Stencil
 from adlir.passes.support.regions import Loop, branches_around, yielded
+from adlir.passes.support.remarks import Unsuited
 from adlir.passes.support.values import home, is_pointer, is_pure, is_within
 
 

@@ -17,8 +17,9 @@ from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.ranges import Path, Range, Ranges, Unbounded, path_to
 from adlir.passes.analysis.memory import space_of
 from adlir.passes.scatter_to_gather.borders import Border, Crossing, find_border
-from adlir.passes.scatter_to_gather.positions import Positions, Unsuited, is_window, quotients
+from adlir.passes.scatter_to_gather.positions import Positions, is_window, quotients
 from adlir.passes.support.regions import arms, terminator, yielded
+from adlir.passes.support.remarks import Unsuited
 from adlir.passes.support.values import accessed_type, constant, loops_around, producer, size_of
 
 MAX_AXES, MAX_SHIFTS = 6, 128

@@ -21,7 +21,8 @@ from xdsl.passes import ModulePass
 from adlir.dialects import host
 from adlir.dialects.signature import SCALAR_BYTES, Field, Layout, Slot
 from adlir.passes.support.builder import Builder
-from adlir.passes.support.launch import EXAMPLE, Launch, launches
+from adlir.passes.support.formulas import EXAMPLE
+from adlir.passes.support.launch import Launch, launches
 from adlir.passes.support.regions import erase
 from adlir.passes.support.values import bits, constant, deep_recursion, is_float, is_pure, walk
 

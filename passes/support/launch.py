@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import keyword
 import re
 from abc import abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from math import prod
 from typing import Any
@@ -24,10 +23,11 @@ from xdsl.dialects.builtin import (
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from xdsl.passes import ModulePass
 
-from adlir.dialects import FORMAT, formula, host, mem, simt
+from adlir.dialects import FORMAT, host, mem, simt
 from adlir.dialects.hosted import HOST
 from adlir.dialects.signature import GEOMETRY, Slot
 from adlir.passes.support.builder import Builder
+from adlir.passes.support.formulas import Formulas
 from adlir.passes.support.regions import body_ops, erase, move_before, terminator
 from adlir.passes.support.values import (
     constant,
@@ -47,12 +47,8 @@ OUTPUTS = "adlir.outputs"
 """On a host function: the name of each gradient that it returns."""
 GRADIENTS = "adlir.gradients"
 """Likewise for the gradient of host code, which leaves them in its inputs and returns none."""
-EXAMPLE = "adlir.example"
-"""On a host function: the integer inputs, and sizes, of a call that it is to serve well."""
-EXCLUSIVE = "adlir.exclusive"
-"""On a host function that serves only calls for which the passes would have made the same code."""
-GENERAL = "adlir.general"
-"""On a host function that is to assume no more: every condition on the call counts as false."""
+SAME = "adlir.same"
+"""On a host function: groups of parameters that are bound to one array."""
 SCRATCH = "adlir.scratch"
 """On a host function: the inputs whose final contents the caller does not look at."""
 CONVERGED = "adlir.converged"
@@ -62,7 +58,6 @@ POOLED = "adlir.pooled"
 FINDINGS = "adlir.findings"
 """On a host function: a dictionary of what passes have found out for the caller."""
 
-TYPICAL = dict(zip(GEOMETRY, (1024, 1, 1, 256, 1, 1, 0), strict=True))
 _FIRST_ARGUMENT = len(GEOMETRY)
 
 
@@ -142,17 +137,12 @@ def identifier(label: str) -> str:
     return name if name[:1].isalpha() else f"v{name}"
 
 
-class Launch:
-    """Edits both sides of a launch, and names host values so that formulas can mention them."""
+class Launch(Formulas):
+    """Edits both sides of a launch."""
 
     def __init__(self, function: func.FuncOp, op: gpu.LaunchFuncOp, kernel: gpu.FuncOp) -> None:
-        self.function = function
-        self.op = op
+        super().__init__(function, op)
         self.kernel = kernel
-        self._values: dict[str, SSAValue] = {}
-        self._names: dict[SSAValue, str] = {}
-        self._formulas: dict[str, SSAValue] = {}
-        self._examples: dict[SSAValue, int | None] = {}
 
     @property
     def body(self) -> Block:
@@ -162,10 +152,6 @@ class Launch:
     def is_host(self) -> bool:
         """Whether the kernel is host code, which one thread of the CPU runs."""
         return HOST in self.kernel.attributes
-
-    @property
-    def host(self) -> Builder:
-        return Builder.before(self.op)
 
     @property
     def slots(self) -> list[Slot]:
@@ -187,12 +173,6 @@ class Launch:
     @property
     def block_size(self) -> int | None:
         return prod(shape) if (shape := self.block_shape) else None
-
-    def read(self, name: str) -> Any:
-        return from_attribute(self.function.attributes.get(name))
-
-    def write(self, name: str, data: Any) -> None:
-        self.function.attributes[name] = to_attribute(data)
 
     def publish(self, key: str, data: Any) -> None:
         self.write(FINDINGS, (self.read(FINDINGS) or {}) | {key: data})
@@ -317,17 +297,6 @@ class Launch:
         self.write(OUTPUTS, list(outputs))
         self.function.update_function_type()
 
-    def name(self, value: SSAValue) -> str:
-        """What a formula calls this host integer."""
-        if constant(value) is not None:
-            return str(constant(value))
-        if value not in self._names:
-            stem = name = value.name_hint or "t"
-            while name in self._values or name in formula.FUNCTIONS or keyword.iskeyword(name):
-                name = f"{stem}{len(self._values)}" if name == stem else f"{name}x"
-            self._values[name], self._names[value] = value, name
-        return self._names[value]
-
     def size(self, buffer: SSAValue) -> SSAValue:
         """The bytes in a buffer on the host side."""
         if isinstance(buffer.owner, host.CloneOp):
@@ -346,80 +315,6 @@ class Launch:
     def bytes_in(self, argument: SSAValue) -> str:
         """What a formula calls the size of the buffer that the kernel receives there."""
         return self.name(self.size(self.passed_as(argument)))
-
-    def device(self, key: str) -> str:
-        value = self.host.op(host.DeviceOp, to=i64, key=key)
-        value.name_hint = f"device_{key}"
-        return self.name(value)
-
-    def formula(self, expression: str, kind: Any = i64) -> SSAValue:
-        if not formula.variables(expression):
-            return self.host.const(formula.evaluate(expression, {}), kind)
-        if kind != i64 or expression not in self._formulas:
-            operands = [self._values[name] for name in formula.variables(expression)]
-            value = self.host.emit(host.FormulaOp, operands, [kind], text=expression).results[0]
-            if kind != i64:
-                return value
-            self._formulas[expression] = value
-        return self._formulas[expression]
-
-    def forget_erased(self) -> None:
-        self._formulas = {e: v for e, v in self._formulas.items() if v.owner.parent is not None}
-
-    def _example(self, value: SSAValue) -> int | None:
-        if value not in self._examples:
-            owner, found = value.owner, constant(value)
-            example = TYPICAL | (self.read(EXAMPLE) or {})
-            if isinstance(owner, host.FormulaOp):
-                found = self._evaluate(owner.text.data, owner.values)
-            elif isinstance(owner, host.DeviceOp):
-                found = example.get(f"device {text(owner, 'key')}")
-            elif isinstance(owner, Block | host.SizeOp):
-                found = example.get(self.label(value if isinstance(owner, Block) else owner.buffer))
-            self._examples[value] = found
-        return self._examples[value]
-
-    def _evaluate(self, expression: str, operands: Iterable[SSAValue]) -> int | None:
-        numbers: list[Any] = [self._example(operand) for operand in operands]
-        names = formula.variables(expression)
-        return (
-            None
-            if None in numbers
-            else formula.evaluate(expression, dict(zip(names, numbers, strict=True)))
-        )
-
-    def fails(self, condition: str) -> bool:
-        """Whether the example is known to break `condition`."""
-        if GENERAL in self.function.attributes and formula.variables(condition):
-            return False
-        if EXCLUSIVE in self.function.attributes and self._outcome(condition) is not None:
-            self.decide([condition])
-        return self._outcome(condition) == 0
-
-    def _outcome(self, condition: str) -> int | None:
-        return self._evaluate(
-            condition, map(self._values.__getitem__, formula.variables(condition))
-        )
-
-    def decide(self, conditions: Iterable[str]) -> str | None:
-        """Specialises the launch on whether all `conditions` hold, as they do in its example.
-
-        Returns the first that fails there, or None. Either outcome becomes an assumption, so that a
-        call with the other outcome gets code of its own. What the example leaves open is assumed.
-        """
-        conditions = list(dict.fromkeys(conditions))
-        failed = [condition for condition in conditions if self._outcome(condition) == 0]
-        if never := [condition for condition in failed if not formula.variables(condition)]:
-            return never[0]
-        conditions = [condition for condition in conditions if formula.variables(condition)]
-        if GENERAL in self.function.attributes:
-            return next(iter(conditions), None)
-        if failed:
-            conditions = [f"not ({' and '.join(conditions)})"]
-        for condition in conditions:
-            if not (value := self.formula(condition)).first_use:
-                self.host.emit(host.AssumeOp, [value])
-        return failed[0] if failed else None
 
     @property
     def blocks(self) -> simt.BlocksOp | None:

@@ -14,7 +14,16 @@ from xdsl.dialects.builtin import UnitAttr
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, SSAValues, Use
 
 from adlir.dialects import mem
-from adlir.passes.support.values import ancestors, constant, is_within, producer
+from adlir.passes.support.values import (
+    accessed_type,
+    ancestors,
+    constant,
+    is_within,
+    number,
+    producer,
+    size_of,
+    walk,
+)
 
 ROLLED = "adlir.rolled"
 """On a loop that the back end is not to unroll."""
@@ -250,3 +259,9 @@ def seen_through(value: SSAValue, truths: dict[SSAValue, bool]) -> SSAValue:
             value = select.operands[1 if truths[select.operands[0]] else 2]
         else:
             return value
+
+
+def forget_alignment(body: Block) -> None:
+    for op in walk(body):
+        if isinstance(op, mem.Access) and number(op, "align") > size_of(accessed_type(op)):
+            del op.properties["align"]

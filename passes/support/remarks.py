@@ -11,6 +11,10 @@ REMARKS = "adlir.remarks"
 """On the module: `[file, line, pass, text]` for each thing that a pass did or could not do."""
 
 
+class Unsuited(Exception):
+    """A pass leaves the code as it is. The argument says why."""
+
+
 def remark(op: Operation, source: str, message: str) -> None:
     module, place = op.get_toplevel_object(), place_of(op)
     assert isinstance(module, ModuleOp)

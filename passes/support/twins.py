@@ -11,11 +11,10 @@ from xdsl.ir import Operation, OpResult, SSAValue
 from adlir.dialects import ad, mem
 from adlir.dialects.signature import GEOMETRY, Layout
 from adlir.passes.analysis.memory import Memory, declared_size, space_of
-from adlir.passes.specialize import forget_alignment
 from adlir.passes.support.builder import Builder, Operand
 from adlir.passes.support.halves import has_halves, is_half
 from adlir.passes.support.launch import Launch
-from adlir.passes.support.regions import Loop, add_branch_result, yielded
+from adlir.passes.support.regions import Loop, add_branch_result, forget_alignment, yielded
 from adlir.passes.support.tapes import saves_of
 from adlir.passes.support.values import (
     LOOPS,

@@ -10,6 +10,7 @@ from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import ad, mem, simt
+from adlir.dialects.signature import SHARED_BYTES
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.freshness import freshness_conditions
 from adlir.passes.analysis.memory import Memory, declared_size, writes
@@ -38,8 +39,6 @@ from adlir.passes.to_be_recorded.snapshots import suits, take_snapshots
 
 NAME = "to-be-recorded"
 MAX_PAIRS = 256
-SHARED_LIMIT = 48 * 1024
-"""A tile gets a second copy only while all shared arrays stay within this many bytes."""
 
 
 class Rereading:
@@ -83,7 +82,7 @@ class Rereading:
         Stores that a barrier kept apart get one again.
         """
         tiles = [op for op in self.ops if type(op) is mem.AllocaOp and is_shared(op)]
-        room = SHARED_LIMIT - sum(map(declared_size, tiles))
+        room = SHARED_BYTES - sum(map(declared_size, tiles))
         fills: dict[Operation, dict[Operation, SSAValue]] = defaultdict(dict)
         snapshots = defaultdict(list)
         mirrors = {number(op, ad.REVERSE, -1): op for op in self.ops}

@@ -33,9 +33,9 @@ from adlir.frontend.llvm.structure import structure
 from adlir.frontend.llvm.syntax import Unsupported
 from adlir.frontend.llvm.uses import refine
 from adlir.frontend.source import Source
-from adlir.passes.scalarize import promote_locals
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.launch import SLOTS, module_of
+from adlir.passes.support.promotion import promote_locals
 from adlir.passes.support.values import refusal, text, to_attribute
 
 

@@ -12,9 +12,9 @@ from xdsl.ir import Block, BlockArgument, Operation, SSAValue
 from adlir.dialects import mem
 from adlir.dialects.signature import Slot
 from adlir.passes.analysis.memory import ROOTS, Memory
-from adlir.passes.scalarize import promote_locals
 from adlir.passes.support.builder import Builder, Renaming
 from adlir.passes.support.launch import SLOTS
+from adlir.passes.support.promotion import promote_locals
 from adlir.passes.support.regions import body_ops
 from adlir.passes.support.slices import slice_of
 from adlir.passes.support.values import (
