@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
+from adlir.dialects.trace import COUNT_BITS, LEAF, SITES
 from adlir.sparse.routines import routine
 
-LEAF = 2**31
-EMPTY_UPDATE = (1 << 29 | 1, 0)
+EMPTY_UPDATE = (SITES << COUNT_BITS | 1, 0)
 """The record of a node that the kernel reserves."""
 MAX_ENTRIES = 2**31 - 1
-_MAX_KNOWN, _SITES = 2**22, 512
+_MAX_KNOWN = 2**22
 _SAMPLE, _PARALLEL = 128, 2**16
 _NO_MEMORY, _TOO_DENSE = -1, -2
 
@@ -112,7 +112,7 @@ class _Closure:
         return found > allowed
 
     def blame(self, root: int) -> int | None:
-        counts = np.zeros(_SITES, np.int64)
+        counts = np.zeros(SITES, np.int64)
         _call("closure.c", "adlir_blame", self.state, root, counts)
         return int(counts.argmax()) if counts.any() else None
 

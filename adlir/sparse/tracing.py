@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from adlir.dialects.signature import is_real
+from adlir.dialects.trace import LEAF
 from adlir.errors import AdlirError, Place
 from adlir.runtime.arrays import CPU, NUMPY, Array, as_array, to_numpy
 from adlir.runtime.runner import on_device
@@ -74,7 +75,7 @@ def _run(
     call, runner, entry = problem.call, problem.runner, problem.entry
     job = problem.job("trace" if order == 1 else "trace-second")
     library = NUMPY if runner.device == CPU else getattr(runner.library, "inner", runner.library)
-    most = min(closure.LEAF - 1, closure.usable_memory() // 4)
+    most = min(LEAF - 1, closure.usable_memory() // 4)
     room = min(most, 2**18 + 12 * rows)
     while True:
         with on_device(runner):
@@ -118,7 +119,7 @@ def _roots(
                 nodes = nodes.reshape(-1, layout.size // grain)[:, reals].ravel()
         names = next((group for group in problem.same if name in group), (name,))
         if first := next((other for other in problem.wrt if other in names), None):
-            start = closure.LEAF + spans[first].start
+            start = LEAF + spans[first].start
             nodes = nodes ^ np.arange(start, start + count, dtype=np.uint32)
         if anywhere:
             # One union for each distinct node, so that rows which are alike are closed once.
@@ -126,7 +127,7 @@ def _roots(
             records = np.empty((len(distinct), 3), np.uint32)
             records[:] = 2, anywhere, 0
             records[:, 2] = distinct
-            if len(log) + records.size >= closure.LEAF:
+            if len(log) + records.size >= LEAF:
                 raise MemoryError
             nodes = (len(log) + 3 * places).astype(np.uint32)
             log = np.concatenate([log, records.ravel()])

@@ -17,13 +17,12 @@ from xdsl.dialects.builtin import i32, i64
 from xdsl.ir import SSAValue
 
 from adlir.dialects import host, mem
+from adlir.dialects.trace import COUNT_BITS, LEAF, SITES
 from adlir.errors import Place
 from adlir.passes.support.builder import Builder, Operand, Values
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.values import constant, place_at
 
-LEAF = 2**31
-_COUNT_BITS, _SITES = 20, 512
 _MAX_MEMBERS, _MAX_CROSSES, _MAX_GATED = 96, 48, 4
 
 
@@ -216,10 +215,8 @@ class Graph:
 
         def write(b: Builder) -> None:
             start = b.offset(self._log, position, 4)
-            label = b.add(
-                b.mul(b.value(kind, i32), _SITES), self._site(b) if site is None else site
-            )
-            b.store(b.add(b.mul(label, 1 << _COUNT_BITS), b.resize(count, i32)), start)
+            label = b.add(b.mul(b.value(kind, i32), SITES), self._site(b) if site is None else site)
+            b.store(b.add(b.mul(label, 1 << COUNT_BITS), b.resize(count, i32)), start)
             fill(b, start)
 
         b.branch(b.compare("slt", b.add(position, count), self._room), write)
@@ -227,7 +224,7 @@ class Graph:
     def _site(self, b: Builder) -> int:
         """The source line, for the message about a pattern that is too dense."""
         place = place_at(b.location) or Place("")
-        if (line := Place(place.file, place.line)) not in self._sites and len(self._sites) < _SITES:
+        if (line := Place(place.file, place.line)) not in self._sites and len(self._sites) < SITES:
             self._sites[line] = len(self._sites)
         return self._sites.get(line, 0)
 
