@@ -77,21 +77,39 @@ def _compile(source: Source, entry: str | None) -> Compiled:
     if entry is not None and not _ENTRY_NAME.fullmatch(entry):
         hint = "write it as in C++: 'name', 'space::name' or 'name<float, 4>'"
         raise AdlirError(f"{entry!r} is not the name of a function", Place(source.name), hint)
-    device = _side(source, entry, for_host=False)
-    symbol = re.escape(entry_symbol(device.llvm))
-    head = re.search(rf"^(define|declare) [^@\n]*(?={symbol}\()", device.llvm, re.MULTILINE)
-    if not symbol or not head or "ptx_kernel" in head[0]:
+    device = _device_side(source, entry)
+    if not (head := _entry_head(device.llvm)) or "ptx_kernel" in head:
         return device
-    host = _side(source, entry, for_host=True)
+    host, symbol = _side(source, entry, for_host=True), re.escape(entry_symbol(device.llvm))
     if not re.search(rf"^define [^@\n]*{symbol}\(", host.llvm, re.MULTILINE):
         return device
     llvm = "".join([device.llvm, _HOST_SIDE, host.llvm])
     return Compiled(llvm, [*dict.fromkeys(device.headers + host.headers)])
 
 
-def _side(source: Source, entry: str | None, for_host: bool) -> Compiled:
+def _entry_head(llvm: str) -> str:
+    """What comes before the entry's symbol in its declaration. Nothing, for a variable."""
+    symbol = re.escape(entry_symbol(llvm))
+    head = re.search(rf"^(define|declare) [^@\n]*(?={symbol}\()", llvm, re.MULTILINE)
+    return head[0] if symbol and head else ""
+
+
+def _device_side(source: Source, entry: str | None) -> Compiled:
+    """A kernel may share its name with functions that return a value, such as CUDA's `norm`."""
+    try:
+        return _side(source, entry, for_host=False)
+    except AdlirError as refusal:
+        if "<overloaded function type>" in refusal.cause:
+            with suppress(AdlirError):
+                found = _side(source, entry, False, f"decltype(__adlir::procedure(&{entry}))")
+                if "ptx_kernel" in _entry_head(found.llvm):
+                    return found
+        raise
+
+
+def _side(source: Source, entry: str | None, for_host: bool, kind: str = "auto*") -> Compiled:
     attributes = "used" if for_host else "device, used"
-    tail = f'\n\n#line 1 "{ENTRY}"\n__attribute__(({attributes})) auto* {ENTRY} = &{entry};\n'
+    tail = f'\n\n#line 1 "{ENTRY}"\n__attribute__(({attributes})) {kind} {ENTRY} = &{entry};\n'
     tail += f"static_assert(__adlir::instantiates<decltype({ENTRY})> >= 0);\n" * for_host
     tail, action = ("", CHECK) if entry is None else (tail, EMIT)
     key = ["pruned", source.name, source.text, source.directory, source.options, for_host]

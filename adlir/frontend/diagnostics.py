@@ -80,5 +80,5 @@ def refusal(source: Source, entry: str | None, message: Message) -> AdlirError:
     if "__host__ function" in cause:
         return AdlirError(f"'{entry}' is a host function, and only kernels are supported", place)
     hint = f"a template needs all its arguments, as in '{str(entry).partition('<')[0]}<float>'"
-    hint += "; a name that is overloaded, if only by CUDA, needs a namespace of its own"
+    hint += "; a name that is overloaded needs a namespace of its own"
     return AdlirError(f"'{entry}' does not name exactly one function: {cause}", place, hint)

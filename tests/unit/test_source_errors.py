@@ -75,10 +75,19 @@ def test_unsupported_code_that_is_not_reached_does_no_harm(cpu):
     assert cpu.forward(f, 1, 1, {"x": np.array([3.0]), "out": np.zeros(1), "n": 1})["out"] == 9
 
 
+def test_a_kernel_may_share_its_name_with_functions_that_return_a_value(cpu):
+    source = """__device__ double norm(double2 v) { return v.x * v.x + v.y * v.y; }
+    __global__ void norm(const double* x, double* norm) { *norm = ::norm(double2{x[0], x[1]}); }"""
+    args = {"x": np.array([3.0, 4.0]), "norm": np.zeros(1)}
+    found = cpu.gradient(kernel(source, "norm"), 1, 1, args, "x", {"norm": np.ones(1)})
+    assert found["x"].tolist() == [6, 8]
+
+
 @pytest.mark.parametrize(
     ("name", "cause"),
     [
         ("absent", r"no function 'absent'[\s\S]*its kernels are: k, generic, twice"),
+        ("on_host", "exactly one function"),
         ("generic", r"[\s\S]*generic<float>"),
         ("twice", "exactly one function"),
         ("k; int x", "not the name of a function"),
@@ -90,7 +99,9 @@ def test_wrong_entry(name, cause):
     source = f"""{SQUARE}
     template <class T> __global__ void generic(T* x) {{}}
     __global__ void twice(float* x) {{}}
-    __global__ void twice(double* x) {{}}"""
+    __global__ void twice(double* x) {{}}
+    void on_host(float* x) {{}}
+    float on_host(float x) {{ return x; }}"""
     with refusal(cause):
         kernel(source, name)
 

@@ -65,4 +65,7 @@ template <class F> constexpr int instantiates = 0;
 template <class R, class... A, bool IsQuiet>
 constexpr int instantiates<R (*)(A...) noexcept(IsQuiet)> = (0 + ... + is_complete<A>);
 
+// Of several functions with one name, the only one that returns nothing, as a kernel does.
+template <class... A> __host__ __device__ auto procedure(void (*f)(A...)) -> decltype(f);
+
 }  // namespace __adlir
