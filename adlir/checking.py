@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -61,6 +62,10 @@ def check(f: Any, *given: Any, wrt: Names = None, of: Names = None, **named: Any
     """
     back = vjp(f, wrt, of)
     describe: Callable[..., _Subject] = _host_call if isinstance(f, Function) else _launch
+    try:
+        inspect.signature(describe).bind(f, back, *given, **named)
+    except TypeError as problem:
+        raise f._entry.signature.error(f"check cannot take this call: {problem}") from None
     subject = describe(f, back, *given, **named)
     signature, call, name = subject.signature, subject.call, f._entry.name
     wrt, of = back._derivative.wrt, back._derivative.of

@@ -34,6 +34,11 @@ def test_one_array_under_two_names_is_ok():
     assert adlir.check(kernel(SQUARE), 1, 8, (x, x, 8), wrt="x", of="out").ok
 
 
+def test_a_call_without_its_arguments_is_refused():
+    with pytest.raises(adlir.AdlirError, match=r"cannot take this call: missing .*'args'"):
+        adlir.check(kernel(SQUARE), 1, 8)
+
+
 def test_kink_is_no_failure():
     f = kernel_of("const double* x, double* out", "out[i] = fmax(x[i], 0.0);")
     report = adlir.check(f, 1, 3, (np.array([-1.0, 0, 1]), np.zeros(3)))
