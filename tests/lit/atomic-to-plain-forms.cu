@@ -11,6 +11,23 @@ __global__ void periodic_planes(const float* x, float* y, int n) {
   y[t] = x[t == 0 ? n - 1 : t - 1] * x[n + t] * x[2 * n + (t + 1 < n ? t + 1 : 0)];
 }
 
+// CHECK-LABEL: module @alternating_planes
+// CHECK-NOT: ad.accumulate
+// CHECK:     host.alloc "gradient of x"
+__global__ void alternating_planes(const float* x, float* y, int n) {
+  ROW
+  int left = t == 0 ? n - 1 : t - 1;
+  y[t] = x[t] * x[n + left] * x[2 * n + t] * x[3 * n + left];
+}
+
+// CHECK-LABEL: module @alternating_planes_that_share_an_element
+// CHECK: ad.accumulate
+__global__ void alternating_planes_that_share_an_element(const float* x, float* y, int n) {
+  ROW
+  int left = t == 0 ? n - 1 : t - 1;
+  y[t] = x[t] * x[n + left] * x[2 * n - 1 + t] * x[3 * n + left];
+}
+
 // CHECK-LABEL: module @wraps_to_the_wrong_place
 // CHECK: ad.accumulate
 __global__ void wraps_to_the_wrong_place(const float* x, float* y, int n) {

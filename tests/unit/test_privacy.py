@@ -170,3 +170,21 @@ def test_a_guard_on_the_first_of_several_elements_covers_them_all(device):
         wanted = np.stack([x[1::2], x[::2] + 1], 1).ravel()
         assert_close(found, wanted * (np.arange(100) // 2 * 2 < n))
     assert "needs no fill" in adlir.vjp(f).explain(2, 32, (x, 0 * x, 100))
+
+
+def test_planes_of_two_forms_that_alternate(device, remarks):
+    f = kernel_of(
+        "const double* x, double* y, int n, int pitch",
+        """if (i >= n) return;
+        int back = n - 1 - i;
+        y[i] = x[i] * x[pitch + back] + x[2 * pitch + i] * x[3 * pitch + back];""",
+    )
+    n = 50
+    i, seed = np.arange(n), random(n, seed=1)
+    for pitch in (n, n + 3, n - 1, 0):  # the first call's code must not serve the last two
+        x = random(3 * pitch + n)
+        at = np.array([i, pitch + i[::-1], 2 * pitch + i, 3 * pitch + i[::-1]])
+        args = {"x": x, "y": np.zeros(n), "n": n, "pitch": pitch}
+        found = device.gradient(f, 2, 32, args, "x", {"y": seed})["x"]
+        assert_close(found, np.bincount(at.ravel(), (x[at[[1, 0, 3, 2]]] * seed).ravel(), len(x)))
+        assert ("x stays atomic" in remarks()) == (pitch < n)
