@@ -57,6 +57,7 @@ KINDS = {
         30, "case K: s = s * s + K.5f; break;", "switch (keys[i]) {{ {} }}"
     ),
     "Loops": repeated(8, "for (int j = 0; j < m; j++) s = sinf(s) * x[j + K] + r;"),
+    "Loops that fuse": repeated(8, "for (int j = 0; j < m; j++) r += sinf(s * x[j + K]);"),
     "Barriers": repeated(
         8, "tile[t] = s; __syncthreads(); s *= tile[(t + K) % 256]; __syncthreads();"
     ),

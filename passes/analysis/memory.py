@@ -21,6 +21,7 @@ from adlir.passes.support.values import (
     constant,
     is_pointer,
     number,
+    of_kind,
     predicate,
     producer,
     size_of,
@@ -28,6 +29,8 @@ from adlir.passes.support.values import (
 )
 
 ROOTS = (mem.AllocaOp, mem.DynamicSharedOp, mem.TableOp)
+_POINTING = {*ROOTS, mem.OffsetOp, arith.SelectOp, scf.IfOp, *LOOPS, ad.RestoreOp, rt.PopOp}
+"""What makes a pointer or passes one on, other than through memory."""
 
 
 class Offsets(NamedTuple):
@@ -70,34 +73,43 @@ class Offsets(NamedTuple):
 
 Targets = dict[SSAValue, Offsets]
 Footprints = dict[SSAValue, tuple[Offsets, int]]
+Congruences = dict[tuple[SSAValue, int], Offsets]
+"""Those found so far, by the value and the depth."""
 
 
-def congruence(value: SSAValue, depth: int = 12) -> Offsets:
+def congruence(value: SSAValue, depth: int = 12, known: Congruences | None = None) -> Offsets:
     """`value` as a constant plus a multiple of some period."""
+    known = {} if known is None else known
+    if (found := known.get(key := (value, depth))) is None:
+        found = known[key] = _congruence(value, depth, known)
+    return found
+
+
+def _congruence(value: SSAValue, depth: int, known: Congruences) -> Offsets:
     if constant(value) is not None:
         return Offsets(constant(value))
     op = value.owner
     if isinstance(op, Block) or depth == 0:
         return Offsets(0, 1)
     if type(op) in (arith.ExtSIOp, arith.ExtUIOp, arith.IndexCastOp):
-        inner = congruence(op.operands[0], depth - 1)
+        inner = congruence(op.operands[0], depth - 1, known)
         # The narrow value may have wrapped around, which keeps only small powers of two.
         return inner.plus(Offsets(0, 256)) if type(op) is arith.ExtUIOp else inner
     if type(op) is arith.AddiOp:
-        first, second = (congruence(operand, depth // 2) for operand in op.operands)
+        first, second = (congruence(operand, depth // 2, known) for operand in op.operands)
         return first.plus(second)
     if (
         type(op) in (arith.MuliOp, arith.ShLIOp)
         and (factor := constant(op.operands[1])) is not None
     ):
         factor = factor if type(op) is arith.MuliOp else 1 << (factor & 63)
-        inner = congruence(op.operands[0], depth - 1)
+        inner = congruence(op.operands[0], depth - 1, known)
         return Offsets(inner.start * factor, abs(inner.period * factor))
     return Offsets(0, 1)
 
 
-def displacement_of(op: Operation) -> Offsets:
-    amount = congruence(op.operands[1])
+def displacement_of(op: Operation, known: Congruences | None = None) -> Offsets:
+    amount = congruence(op.operands[1], known=known)
     if amount.period and "at_most" in op.properties:
         scaling = producer(op.operands[1], arith.MuliOp)
         grain = (scaling and constant(scaling.operands[1])) or 1
@@ -155,14 +167,14 @@ class Memory:
         self._targets: dict[SSAValue, Targets] = defaultdict(dict)
         self._known: dict[Operation, Footprints] = {}
         ops = walk(body)
-        self.accesses: list[Operation] = [op for op in ops if isinstance(op, mem.Access)]
+        self.accesses: list[Operation] = of_kind(ops, mem.Access)
         self._solve(body, ops)
         self.by_root: dict[SSAValue, list[Operation]] = defaultdict(list)
         for op in self.accesses:
             for root in self.targets(op.operands[0]):
                 self.by_root[root].append(op)
         self.written = {root for root, found in self.by_root.items() if any(map(writes, found))}
-        self.requests = [op for op in ops if isinstance(op, rt.Request)]
+        self.requests = of_kind(ops, rt.Request)
         self._arguments: list[SSAValue] = [a for a in body.args if is_pointer(a.type)]
         self.written.update(root for op in self.requests for root in self.changed_by(op))
         self._mixed = {
@@ -175,14 +187,18 @@ class Memory:
         # Each flow is (to, from, displacement).
         flows: list[tuple[SSAValue, SSAValue, Offsets]] = []
         roots: list[SSAValue] = [a for a in body.args if is_pointer(a.type)]
-        for op in ops:
+        moves = [op for op in self.accesses if is_pointer(accessed_type(op))]
+        is_in_order = not moves
+        congruences: Congruences = {}
+        for op in (op for op in ops if type(op) in _POINTING):
             for result in op.results:
                 if not is_pointer(result.type):
                     continue
+                is_in_order &= type(op) in (*ROOTS, mem.OffsetOp)
                 if type(op) in ROOTS:
                     roots.append(result)
                 elif type(op) is mem.OffsetOp:
-                    flows.append((result, op.operands[0], displacement_of(op)))
+                    flows.append((result, op.operands[0], displacement_of(op, congruences)))
                 elif type(op) is arith.SelectOp:
                     flows += [(result, choice, Offsets()) for choice in op.operands[1:]]
                 elif type(op) is scf.IfOp:
@@ -201,7 +217,6 @@ class Memory:
                     flows += [(result, value, Offsets()) for value in pushed]
         for root in roots:
             self._targets[root] = {root: Offsets()}
-        moves = [op for op in self.accesses if is_pointer(accessed_type(op))]
         changed = True
         while changed:
             through_memory = [
@@ -212,7 +227,7 @@ class Memory:
                 and writes(store)
                 and _meet(self._unbounded(load), self._unbounded(store))
             ]
-            changed = any([self._flow(*flow) for flow in flows + through_memory])
+            changed = any([self._flow(*f) for f in flows + through_memory]) and not is_in_order
 
     def _flow(self, to: SSAValue, source: SSAValue, displacement: Offsets) -> bool:
         changed, known = False, self._targets[to]

@@ -15,7 +15,7 @@ from adlir.passes.support.hosting import regions_of
 from adlir.passes.support.launch import CONVERGED, Launch
 from adlir.passes.support.regions import Loop, drop_branch_results, erase, replace, yielded
 from adlir.passes.support.tapes import saves_of
-from adlir.passes.support.values import BARRIERS, LOOPS, ancestors, number, walk
+from adlir.passes.support.values import BARRIERS, LOOPS, ancestors, number, of_kind, walk
 
 _ENDS = (scf.YieldOp, scf.ConditionOp, simt.EndOp, gpu.ReturnOp)
 _EFFECTS = (
@@ -39,7 +39,7 @@ def remove_dead_code(launch: Launch) -> bool:
                 Loop(op).drop(dead)
             elif dead:
                 drop_branch_results(op, dead)
-    taped = {n for op in live.ops if isinstance(op, ad.TapeOp) for n in op.loop_numbers}
+    taped = {n for op in of_kind(list(live.ops), ad.TapeOp) for n in op.loop_numbers}
     for op in live.ops:
         if type(op) is ad.RecordedOp and number(op, "loop") not in taped:
             erase(op, op.operands[0])
@@ -81,9 +81,8 @@ class _Liveness:
         self._is_unordered = any(type(op) in (simt.FenceOp, *waits) for op in self.order)
         self._last_read: dict[SSAValue, dict[tuple[Offsets, int], float]] = defaultdict(dict)
         seen = {a for a in launch.body.args if launch.is_visible(launch.passed_as(a))}
-        for op in self.order:
-            if isinstance(op, _EFFECTS) or may_wait(op):
-                self._need_op(op)
+        for op in (*of_kind(self.order, *_EFFECTS), *filter(may_wait, self.memory.accesses)):
+            self._need_op(op)
         for region, name in regions_of(launch).items():
             # The run checks these addresses, and so need not check them in the other planes.
             for op in self.memory.by_root.get(region, ()) if split_plane(name)[0] == 0 else ():

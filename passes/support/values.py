@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, TypeGuard
+from typing import Any, TypeGuard, TypeVar, cast
 
 from xdsl.dialects import arith, gpu, scf
 from xdsl.dialects.builtin import (
@@ -31,6 +31,8 @@ from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 from adlir.dialects import ad, mem, ptx, simt
 from adlir.errors import AdlirError, Place
 from adlir.passes.support import limits
+
+Op = TypeVar("Op", bound=Operation)
 
 REALS: dict[str, AnyFloat] = {"f16": f16, "bf16": bf16, "f32": f32, "f64": f64}
 _REAL_TYPES = frozenset(type(real) for real in REALS.values())
@@ -209,9 +211,15 @@ def walk(root: Operation | Block) -> list[Operation]:
     return found
 
 
+def of_kind(ops: Sequence[Operation], *kinds: type[Op]) -> list[Op]:
+    """It asks once for each type, since `isinstance` is slow on xDSL's abstract classes."""
+    wanted = {kind for kind in set(map(type, ops)) if issubclass(kind, kinds)}
+    return cast(list[Op], [op for op in ops if type(op) in wanted])
+
+
 def contains(op: Operation, *kinds: type[Operation]) -> bool:
     """Whether `op` is, or holds, an operation of one of these kinds."""
-    return isinstance(op, kinds) or any(isinstance(inner, kinds) for inner in walk(op))
+    return isinstance(op, kinds) or bool(of_kind(walk(op), *kinds))
 
 
 def captured(op: Operation) -> list[SSAValue]:
