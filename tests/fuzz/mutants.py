@@ -1,6 +1,6 @@
 """Breaks each condition of the optimising passes in turn: python tests/fuzz/mutants.py FOLDER.
 
-A condition is a term of a test on which a pass gives up, or of a conjunction that a function
+A condition is a term of a test on which a pass gives up, or of a predicate that a function
 returns. FOLDER gets a copy of the project in which each can be switched off. One run of the tests
 notes where each condition holds a pass back, and then the quickest of those tests must fail without
 it. What survives is listed: it is untested, or only a matter of cost, or covered by another.
@@ -23,6 +23,8 @@ from adlir.pipeline import OPTIONAL_PASSES  # noqa: E402
 SHARED = ("analysis/indices", "analysis/phases", "analysis/scratch", "analysis/sums")
 TESTS = "optimisation passes near_misses privacy stencils shifts scatters regrid loops loop_passes "
 TESTS += "hazards overwrites tape idioms cooperation exchanges halves checkpoints modes structure"
+OBJECTIONS = ("is_lost", "is_opaque")
+"""The predicates that hold a pass back when they are true. All others do when they are false."""
 SWITCH = """\
 import mmap
 _file = open(__file__ + ".state", "r+b")
@@ -36,18 +38,21 @@ def condition(number, holding, value):
 """
 
 
+def is_empty(value):
+    return value is None or ast.unparse(value) in ("None", "[]", "{}", "()")
+
+
 def gives_up(statement):
     if isinstance(statement, ast.Return):
         value = statement.value
-        is_empty = value is None or ast.unparse(value) in ("[]", "{}", "()")
         is_plain = isinstance(value, ast.Constant) and value.value is not True
-        return is_empty or is_plain or isinstance(value, ast.JoinedStr)
+        return is_empty(value) or is_plain or isinstance(value, ast.JoinedStr)
     return isinstance(statement, ast.Raise | ast.Continue)
 
 
 class Instrumenter(ast.NodeTransformer):
     def __init__(self):
-        self.conditions, self.file = [], ""
+        self.conditions, self.file, self.functions = [], "", []
 
     def switched(self, term, holding):
         """`holding` is the truth with which it holds the pass back."""
@@ -67,9 +72,23 @@ class Instrumenter(ast.NodeTransformer):
             node.test = self.switched(node.test, True)
         return node
 
+    def visit_FunctionDef(self, node):
+        self.functions.append(node)
+        self.generic_visit(node)
+        return self.functions.pop()
+
     def visit_Return(self, node):
-        if isinstance(node.value, ast.BoolOp) and isinstance(node.value.op, ast.And):
-            node.value = self.switched(node.value, False)
+        function = self.functions[-1]
+        is_predicate = isinstance(function.returns, ast.Name) and function.returns.id == "bool"
+        match value := node.value:
+            case ast.BoolOp() | ast.UnaryOp(ast.Not()) if function.name in OBJECTIONS:
+                node.value = self.switched(value, True)
+            case ast.BoolOp(ast.And()) | ast.UnaryOp(ast.Not()):
+                node.value = self.switched(value, False)
+            case ast.BoolOp(ast.Or()) if is_predicate:  # the last term decides if no other has
+                value.values[-1] = self.switched(value.values[-1], False)
+            case ast.IfExp() if is_empty(value.body) or is_empty(value.orelse):
+                value.test = self.switched(value.test, is_empty(value.body))
         return node
 
 
