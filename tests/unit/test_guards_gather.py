@@ -57,6 +57,7 @@ ADDRESSES = {
             for (int j = 0; j < n + 1; j++) g += cos(x[2 * i + 2 * j]);
             y[i] = g;""",
     ),
+    "elements at two strides": (ROW, "x", ATOMIC, "y[i] = x[2 * i] * x[2 * i + 2] * x[3 * i + 1];"),
     "a march whose length is not linear": (
         *(ROW, "x", "not linear"),
         "for (int z = 0; z < t % n; z++) y[z * m + i] = x[z * m + i] * x[z * m + i + 1];",
@@ -122,6 +123,12 @@ OTHER_WRITES = {
     "one that needs a loop's sum": (
         *(ROW, "xw", FOLLOWS),
         f"double g = 0; {WINDOW} g += u[i + j]; y[i] = x[i] * x[i + 1] + w[i] * g;",
+    ),
+    "one that needs an adjoint that the march carries": (
+        *(ROW, "xu", FOLLOWS),
+        """double g = 0;
+           for (int z = 0, p = i; z < n; z++, p += m) y[p] = x[p] * x[p + 1], g = 0.9 * g + u[p];
+           y[900 + i] = g;""",
     ),
     "one that the steps of a march share": (
         *(ROW, "xw", FOLLOWS),
@@ -236,7 +243,7 @@ CASES = ADDRESSES | WEIGHTS | OTHER_WRITES | TERMS | IN_SHARED
 
 
 def arguments():
-    sizes = {"x": 1100, "w": 200, "u": 2000, "y": 1100, "e": 200}
+    sizes = {"x": 1100, "w": 200, "u": 2000, "y": 1100, "e": 420}
     return {name: random(n, seed=k) for k, (name, n) in enumerate(sizes.items())} | {
         "m": 70,
         "n": 5,
@@ -250,17 +257,41 @@ def test_against_differences(device, remarks, launch, wrt, outcome, body):
     assert re.search(outcome, remarks()), remarks()
 
 
-@pytest.mark.parametrize(
-    "place",
-    ["e[(unsigned char)(i + z * (m + 186))]", "(z ? e - z * m : y + 700)[p]"],
-    ids=["an index that wraps", "a chosen pointer"],
-)
+PLACES = {
+    "an index that wraps": "e[(unsigned char)(i + z * (m + 186))]",
+    "a chosen pointer": "(z % 3 ? z % 2 ? e - z * m : e + m - z * m : (double*)u)[p]",
+    "one place that moves and one that stays": "e[5 * m + i] = e[p]",
+}
+
+
+@pytest.mark.parametrize("place", PLACES.values(), ids=PLACES)
 def test_the_last_step_of_a_march_stores_last(device, place):
     f = kernel_of(PARAMETERS, f"{MARCH} y[p] = x[p] * x[p + 1], {place} = z;")
     args, seeds = arguments(), device.put({"y": random(1100)})
     placed = device.put(args)
     adlir.vjp(f, "x", "y")(*ROW, tuple(placed.values()), seeds=seeds, primal=True)
     assert_close(device.get(placed)["e"], device.forward(f, *ROW, args)["e"])
+
+
+def test_a_counter_that_starts_at_the_thread_is_left_for_its_neighbours(device, remarks):
+    """The kernel is quadratic in `x`, so second differences are exact."""
+    f = kernel_of(
+        PARAMETERS,
+        TILES
+        + f"""for (int k = t; k < t + n; k++) {{
+                {WINDOW} atomicAdd(q + t + j, x[i] * (k ^ j));
+                __syncthreads();
+              }}
+              y[i] = q[t] * q[t];""",
+    )
+    args, (seed, u, v) = arguments(), random((3, 1100), seed=9)
+    placed = device.put({"args": args, "seeds": {"y": seed}, "tangents": {"x": v}})
+    values = tuple(placed.pop("args").values())
+    found = device.get(adlir.hvp(f, "x", "y")(*ROW, values, **placed))["x"]
+    corners = (u + v, u - v, v - u, -u - v)
+    losses = [seed @ device.forward(f, *ROW, args | {"x": x})["y"] for x in corners]
+    assert_close(found @ u, np.dot(losses, [1, -1, -1, 1]) / 4, 1e-9)
+    assert SHARED in remarks()
 
 
 def test_more_rows_than_a_grid_has():

@@ -99,6 +99,11 @@ ROWS = {
             {EACH} s += row[c], at[c] = (1 << 30) + 9999 * c;
             {EACH} y[blockIdx.x * n + c] = row[c] * s * ((float*)at)[c];""",
     ),
+    "a row with volatile weights": (
+        False,
+        70,
+        f"{ROW} {EACH} s += row[c] * row[c] + ((volatile double*)w)[c]; y[i] = s * s;",
+    ),
     "a value that is saved in a branch": (
         False,
         70,
@@ -190,6 +195,17 @@ def test_split_loop(device, remarks, case):
 def test_a_long_loop_beside_a_load_from_either_input(device):
     after = "const double* both[] = {x, w}; y[i] = s + both[t % 2][t / 3];"
     assert_right(device, "split-loop", long_sum(after, "s += sin(x[k] * t)"), 0, 1200, "xw")
+
+
+def test_a_loop_that_constants_end_too_late_to_unroll(device):
+    """The powers of 11 take 1008 steps to come round."""
+    f = kernel_of(
+        PARAMETERS,
+        """double r[2] = {0, 0};
+           for (int k = 11; k != 1; k = k * 11 % 1009) r[k % 2] += x[i];
+           y[i] = r[0] + r[1];""",
+    )
+    assert_close(device.gradient(f, 1, 2, arguments(0, 0), "x", {"y": np.ones(4000)})["x"][0], 1007)
 
 
 RESULTS = {

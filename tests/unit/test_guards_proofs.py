@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from support import Device, assert_directional, kernel_of, random
 
+import adlir
+
 TILE = """__shared__ double tile[256];
           for (int e = t; e < 256; e += 32) tile[e] = x[e %% 64];
           __syncthreads();
@@ -20,6 +22,7 @@ REFILLED = """__shared__ double tile[288];
                 __syncthreads();
               }"""
 ALL = "for (int j = 0; j < 32; j++)"
+EVENS = "if (k == 0) tile[2 * t + 1] = v; tile[2 * t] = v"
 # Each adds to `s`. Its `x` has one element a thread, or as many as the number in its name.
 READS = {
     "indices that collide": {
@@ -30,6 +33,9 @@ READS = {
         "a branch on an equation": "int j = 0; if (n == 2) j = i / one; s += x[j];",
         "a branch on data": "int j = 0; if (w[i] > 0) j = i / one; s += x[j];",
         "a remainder that is moved": "s += x[(i % n + t % 2) % n];",
+        "a remainder by another divisor": "s += x[(i % three + n) % n];",
+        "a divisor for each thread": "int d = n - 2 * t; s += x[(i % d + d) % d];",
+        "a divisor that is a quotient of its dividend": "int j = i + 1; s += x[j / (j / one)];",
         "a chosen pointer": "s += (t % 2 ? x : x + 1)[i];",
         "a clamp": "s += x[min(i, 40)];",
     },
@@ -83,6 +89,10 @@ READS = {
               for (int j = 0; j < 32; j++) s += sin(x[i] * 0.01 * tile[j]);
               __syncthreads();
             }""",
+    },
+    "tiles whose odd elements are filled once": {
+        "all are read": REFILLED % (EVENS, ALL, "j"),
+        "the odd ones are read": REFILLED % (EVENS, ALL, "2 * j + 1"),
     },
 }
 
@@ -156,6 +166,10 @@ LOOPS = {
         False,
         f"double r[4]; {LONG} {{ if (k) s += sin(v * r[t % 4]); r[t % 4] = w[k]; }}",
     ),
+    "an array that is only read before a fence": (
+        False,
+        f"{LOCAL} v *= r[t % 4]; __threadfence(); {LONG} r[k % 4] = w[k], s += sin(v * w[k]);",
+    ),
     "a tile that is filled anew": (True, LINEAR % ""),
     "a tile that is read afterwards": (False, LINEAR % "" + "s += tile[31 - t];"),
     "a tile that some iterations fill": (False, LINEAR % "if (base % 96 == 0)"),
@@ -194,3 +208,29 @@ def test_adjoints_that_are_added_to_but_are_no_sums(device, step):
     )
     args = {"x": random(32), "w": random(21, seed=1), "y": np.zeros(32), "n": 20}
     assert_directional(device, f, 1, 32, args, "x", {"y": random(32, seed=2)})
+
+
+def test_a_flag_that_is_compared_as_a_signed_number(device, tmp_path):
+    """True is then -1, so all threads read the first element."""
+    (tmp_path / "k.mlir").write_text(
+        """gpu.module @kernels {
+             gpu.func @k(%x: memref<?xf64>, %y: memref<?xf64>, %flag: i1, %one: index) kernel {
+               %i = gpu.global_id x
+               %zero = arith.constant 0 : index
+               %false = arith.constant false
+               %test = arith.cmpi sge, %flag, %false : i1
+               %j = scf.if %test -> (index) {
+                 %k = arith.divui %i, %one : index
+                 scf.yield %k : index
+               } else {
+                 scf.yield %zero : index
+               }
+               %v = memref.load %x[%j] : memref<?xf64>
+               memref.store %v, %y[%i] : memref<?xf64>
+               gpu.return
+             }
+           }"""
+    )
+    f, seeds = adlir.load(tmp_path / "k.mlir")["k"], {"y": random(64, seed=1)}
+    args = {"x": random(64), "y": np.zeros(64), "flag": True, "one": 1}
+    assert_directional(device, f, 2, 32, args, "x", seeds, disable="fold-arguments")

@@ -48,6 +48,16 @@ LOOP_PAIRS = {
            for (long c = 0; c < count; c++) s += (x + 250)[c] * w[c];
            for (long c = 0; c < count; c++) q += x[(unsigned char)(c + 250)] * w[c + 1];""",
     ),
+    "the first has a shift from data that cancels": (
+        """long j = at[i] / 2;
+           for (int c = 0; c < n; c++) s += (row + j)[c - j] * w[c];
+           for (int c = 0; c < n; c++) q += row[c] * w[c + 1];""",
+    ),
+    "the second has a shift from data that cancels": (
+        """long j = at[i] / 2;
+           for (int c = 0; c < n; c++) s += row[c] * w[c];
+           for (int c = 0; c < n; c++) q += (row + j)[c - j] * w[c + 1];""",
+    ),
     "the second is a recurrence": (
         """for (int c = 0; c < n; c++) s += row[c] * w[c];
            for (int c = 0; c < n; c++) q = 0.5 * q + row[c];""",
@@ -192,6 +202,13 @@ SUMS = {
            for (int k = 0; k < 64; k++) s += a[k][t] * b[r][k];
            y[r * 16 + i] = s;""",
     ),
+    "a tile of which each block reads its own half": (
+        32,
+        """__shared__ double tile[64];
+           tile[t] = x[t], tile[t + 32] = x[t + 32];
+           __syncthreads();
+           y[i] = sin(tile[i]);""",
+    ),
     "one address in half a warp": (16, "y[i] = sin(x[blockIdx.x] * w[i]);"),
 }
 
@@ -245,6 +262,16 @@ ADDITIONS = {
            __syncthreads();
            y[i] = tile[t] + 2 * other[t];""",
     ),
+    "a tile that is filled from what the last round left": (
+        """__shared__ double tile[32];
+           for (int r = 0; r < m; r++) {
+             tile[t] = y[64 + i] + x[i];
+             __syncthreads();
+             for (int k = 0; k < 32; k++) atomicAdd(y + k, tile[k] * w[i + k]);
+             y[64 + i] = tile[31 - t];
+             __syncthreads();
+           }""",
+    ),
     "totals that their owners read": (
         """double* totals = y + 64 + blockIdx.x * 32;
            for (int k = 0; k < n + 18; k++) if (k == at[t + m - 5]) atomicAdd(totals + k, x[i]);
@@ -277,6 +304,20 @@ def test_fields_of_two_types(device, threads):
     found = device.gradient(f, threads // 64, 64, args, "p", {"y": np.ones(threads)})["p"]
     assert_close(found["a"], [5 * threads, 2 * threads])
     assert_close(found["b"], [3 * threads, threads])
+
+
+def test_lanes_that_shuffle_in_a_loop_are_not_put_in_step(device, remarks):
+    check(
+        device,
+        32,
+        """double s = 0;
+           for (int k = 0; k < m; k++) {
+               double v = w[i + k] > 0 ? sin(x[at[k]] * w[i]) : 0;
+               s += w[i] * __shfl_xor_sync(~0u, v, 1);
+           }
+           y[i] = s;""",
+    )
+    assert "take this loop in step" not in remarks()
 
 
 NODES = "y[i] = " + " * ".join(f"x[at[8 * i + {k}]]" for k in range(8)) + ";"

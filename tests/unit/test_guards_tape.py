@@ -11,9 +11,11 @@ from support import (
     assert_matches_differences,
     kernel_of,
     random,
+    wrap,
 )
 
 import adlir
+from adlir import cli, opt
 
 PARAMETERS = "double* x, const double* w, double* y, int* at, int m, int n"
 LATER = ("scatter-to-gather", "regrid", "unroll", "reduce-atomics", "hoist-guards", "hoist-loads")
@@ -90,6 +92,13 @@ TILES = {
     "stale, with integers beside its reals": (
         TAPED,
         tiled(f"{STALE}, ((int*)tile)[64 + t] = r", "tile[k] * ((int*)tile)[64 + k]"),
+    ),
+    "filled in part by an inner loop with a barrier": (
+        TAPED,
+        tiled(
+            f"{FILL}; for (int c = 0; c < m; c++) {{ __syncthreads(); tile[32 + t] = w[t + c]; }}",
+            "tile[2 * k]",
+        ),
     ),
     "too large for a second copy": (TAPED, tiled(FILL, tiles="tile[4000]")),
     "filled from a tile that is saved whole": (
@@ -318,3 +327,19 @@ def test_a_checkpoint_holds_no_dynamic_shared_memory(device, checkpoints, remark
     args = arguments() | {"w": random(4)}
     assert_matches_differences(device, f, 1, 32, args, ("w",), SEEDS, shared_mem=256)
     assert KEPT in remarks()
+
+
+@cases(
+    {
+        "a snapshot": (WHOLE, tiled(STALE, tiles="tile[32]")),
+        "a checkpoint": ("run again from checkpoints", stepped(SPREAD, SHARED)),
+    }
+)
+def test_a_tile_is_shared_out_only_in_a_block_of_known_size(tmp_path, capsys, outcome, body):
+    source, imported = tmp_path / "k.cu", str(tmp_path / "k.mlir")
+    source.write_text(wrap(PARAMETERS, body))
+    assert not cli.main(["import", str(source), "--entry", "k", "-o", imported])
+    steps = "simplify,reverse-diff{wrt=x,w of=y},to-be-recorded,checkpoint-loops"
+    for first in ("specialize{block=32},", ""):
+        assert not opt.main([imported, "-p", first + steps])
+        assert (outcome in capsys.readouterr().out) == bool(first)

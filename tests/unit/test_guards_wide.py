@@ -3,12 +3,13 @@
 import numpy as np
 import pytest
 from support import assert_close, kernel_of, random, refusal, wrap
-from test_structure import KEPT, UNKNOWN, ZERO, checked
+from test_structure import KEPT, UNKNOWN, ZERO, checked, problem_of
 
 import adlir
 from adlir import cli, compiler
 from adlir.frontend.mlir import parse_mlir
 from adlir.passes.registry import PASSES
+from adlir.sparse import structure
 
 PARAMETERS = "const float* x, float* y, float* z, int m, int n"
 ROW = "float s = 0; for (int k = 0; k < n; k++)"
@@ -66,6 +67,7 @@ def tuned(monkeypatch, body):
         rows_in_turn=(f"{ROW} (k % 3 ? k % 2 ? y : z : y + 1200)[t * n + k] = k;", ROWS),
         a_row_with_gaps=(f"{ROW} s += x[t * n + k + k / 3]; y[t] = s;", ROWS),
         a_shuffled_row=(f"{ROW} s += (x + (k * k & 3))[t * n + k]; y[t] = s;", ROWS),
+        a_row_with_jitter=(f"{ROW} s += x[t * n + k + (k * k & 7) / 2]; y[t] = s;", ROWS),
         a_row_that_wraps=(f"{ROW} s += x[(unsigned char)(t * 12 + k)]; y[t] = s;", ROWS),
         a_row_from_a_division=(f"{ROW} y[t * n + (k * (long)m + t % (long)m) / m] = k;", ROWS),
         a_row_of_no_known_length=(
@@ -79,6 +81,11 @@ def tuned(monkeypatch, body):
         a_chosen_array_is_overwritten=(
             f"{CHOSEN} float old[8]; p += 32 + 8 * t; {EIGHT} old[j] = p[j];"
             f"{EIGHT} p[j * m % 8] = 0; {PAIRS}",
+            VECTORS,
+        ),
+        a_chosen_array_is_updated=(
+            f"{CHOSEN} float old[8]; p += 32 + 8 * t; {EIGHT} old[j] = p[j];"
+            f"{PAIRS} {EIGHT} p[j] = s + j;",
             VECTORS,
         ),
         a_neighbour_overwrites_after_a_barrier=(
@@ -143,6 +150,21 @@ def test_one_lane_does_not_repeat_a_loop_that_needs_the_others(device, condition
     assert_close(found["y"], device.forward(f, 1, 32, args)["y"] / 2)
 
 
+@pytest.mark.parametrize("qualifier", ["const", "volatile"])
+def test_a_loop_with_a_volatile_load_is_not_repeated(device, remarks, qualifier):
+    f = kernel_of(
+        "const double* x, double* w, double* y, int n",
+        f"""double s = 0, v = x[t];
+            for (int k = 0; k < n; k++) s += sqrt(v * (({qualifier} double*)w)[k]);
+            y[t] = s;""",
+    )
+    x, w = random(2, 1, 2), random(5, 1, 2)
+    values = tuple(device.put({"x": x, "w": w, "y": np.zeros(2), "n": 5}).values())
+    found = device.get(adlir.jvp(f, "x", "y")(1, 2, values, tangents=device.put({"x": x})))
+    assert_close(found["y"], np.sqrt(np.outer(x, w)).sum(1) / 2)
+    assert ("looked for once" in remarks()) == (qualifier == "const")
+
+
 def test_a_rule_that_tests_its_adjoint_for_zero_sees_no_nan(device):
     f = kernel_of(
         "const double* x, const double* w, double* y, int n",
@@ -200,6 +222,17 @@ def test_marks_hide_no_entry_and_promise_none_too_many(body, marks):
     assert checked(f, {"x": random(16), "y": random(8, seed=1), "n": 7}, ("x", "y")) == marks
 
 
+def test_no_band_is_counted_in_elements_with_padding():
+    f = kernel_of(
+        "const Padded* x, Padded* y",
+        "y[i].v = x[i + 1].v;",
+        "struct __align__(16) Padded { double v; };",
+    )
+    kind = np.dtype({"names": ["v"], "formats": ["f8"], "itemsize": 16})
+    problem = problem_of(f, {"x": np.zeros(9, kind), "y": np.zeros(8, kind)}, ("x",))
+    assert structure.blocks(problem)["y", "x"].kind == "unknown"
+
+
 @pytest.mark.parametrize(
     ("body", "at"),
     named(
@@ -241,6 +274,31 @@ def test_a_stencil_of_halves_on_rows_of_any_length(device):
     found = device.gradient(f, (1, 4), 32, {"x": x, "y": 0 * seed, "n": 27}, "x", {"y": seed})
     wanted = np.pad(seed[:, :-1], (0, 1)) + np.pad(seed[:, :-1], (1, 0))
     np.testing.assert_array_equal(found["x"], wanted)
+
+
+def test_a_stencil_of_halves_down_columns_of_any_length(device):
+    f = kernel_of(
+        "const half* x, half* y, int n",
+        "int r = blockIdx.y; if (r < n - 1) y[i * n + r] = x[i * n + r] + x[(i + 1) * n + r + 1];",
+        "#include <cuda_fp16.h>",
+    )
+    x, seed = np.zeros((33, 27), np.float16), random((32, 27), dtype=np.float16)
+    found = device.gradient(f, (1, 27), 32, {"x": x, "y": 0 * seed, "n": 27}, "x", {"y": seed})
+    wanted = np.pad(seed[:, :-1], (0, 1)) + np.pad(seed[:, :-1], (1, 0))
+    np.testing.assert_array_equal(found["x"], wanted)
+
+
+def test_halves_with_padding_keep_their_copy(device, remarks):
+    f = kernel_of(
+        "const Padded* x, float* y",
+        "y[i] = 2 * float(x[i].v);",
+        "#include <cuda_fp16.h>\nstruct __align__(4) Padded { half v; };",
+    )
+    x = np.zeros(32, np.dtype({"names": ["v"], "formats": ["f2"], "itemsize": 4}))
+    seed = LANE.astype(np.float32)
+    found = device.gradient(f, 1, 32, {"x": x, "y": 0 * seed}, "x", {"y": seed})["x"]
+    np.testing.assert_array_equal(found["v"], 2 * LANE)
+    assert "hold more than 16-bit numbers" in remarks()
 
 
 def test_halves_that_the_kernel_leaves_alone_pass_their_seed_on(device):
