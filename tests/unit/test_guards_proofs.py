@@ -234,3 +234,23 @@ def test_a_flag_that_is_compared_as_a_signed_number(device, tmp_path):
     f, seeds = adlir.load(tmp_path / "k.mlir")["k"], {"y": random(64, seed=1)}
     args = {"x": random(64), "y": np.zeros(64), "flag": True, "one": 1}
     assert_directional(device, f, 2, 32, args, "x", seeds, disable="fold-arguments")
+
+
+def test_a_signed_guard_on_a_flag_leaves_the_gradient_filled(device, tmp_path):
+    """True is -1 there, though the host has it as 1. So no thread passes."""
+    (tmp_path / "k.mlir").write_text("""gpu.module @kernels {
+      gpu.func @k(%x: memref<?xf64>, %y: memref<?xf64>, %flag: i1) kernel {
+        %i = gpu.global_id x
+        %false = arith.constant false
+        %passes = arith.cmpi sge, %flag, %false : i1
+        scf.if %passes {
+          %v = memref.load %x[%i] : memref<?xf64>
+          memref.store %v, %y[%i] : memref<?xf64>
+        }
+        gpu.return
+      }
+    }""")
+    f, args = adlir.load(tmp_path / "k.mlir")["k"], {"x": random(64), "y": np.zeros(64)}
+    seeds = {"y": random(64, seed=1)}
+    found = device.gradient(f, 2, 32, args | {"flag": True}, "x", seeds, disable="fold-arguments")
+    assert found["x"].tolist() == [0] * 64

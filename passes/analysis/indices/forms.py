@@ -66,7 +66,8 @@ class Forms:
         if constant(value) is not None and not signed:
             return Form(constant(value) % 2**width)
         form = self.of(value)
-        if constant(value) is not None or (signed and value.owner is self.launch.body):
+        is_given = value.owner is self.launch.body and width > 1  # the host's true is 1, not -1
+        if constant(value) is not None or (signed and is_given):
             return form
         return (
             form.within(-(2 ** (width - 1)), 2 ** (width - 1) - 1)
