@@ -42,9 +42,10 @@ class Adjoints:
             return Fresh(self.runner.library, cell.shape, cell.dtype)
         if not slot.whole:
             return Fresh(self.runner.library, (), self._scalar_type(slot))
-        dtype = getattr(self.call.given[slot.parameter], "dtype", None)
+        dtype: Any = getattr(self.call.given[slot.parameter], "dtype", None)
         members = self.signature.parameters[slot.parameter]
-        return Fresh(self.runner.library, (), dtype or dtypes.struct_dtype(members))
+        is_record = dtype is not None and dtype.names  # and not a row of its numbers
+        return Fresh(self.runner.library, (), dtype if is_record else dtypes.struct_dtype(members))
 
     def _scalar_type(self, slot: Slot) -> dtypes.DType:
         """A bfloat16 comes back in the caller's own type for it, if the call shows one."""

@@ -140,6 +140,13 @@ def test_struct_by_value(device, form):
     assert dp.item() == (3, 0, 24)
 
 
+def test_a_struct_that_is_given_as_a_row_has_a_whole_gradient(device):
+    f = kernel_of("float3 p, float* out", "out[i] = p.x * p.y * p.z;")
+    placed = device.put({"out": np.ones(1, "f4")})
+    grads = adlir.vjp(f)(1, 1, (np.array([1, 2, 3], "f4"), placed["out"]), seeds=placed)
+    assert device.get(grads)["p"].item() == (6, 3, 2)
+
+
 def test_struct_by_pointer_has_zeros_in_its_integer_fields(device):
     f = kernel_of("Particle* p", "Particle q = p[i]; q.speed *= q.mass * q.id; p[i] = q;", PARTICLE)
     p = np.array([(2, 3, 0.25), (-1, 5, 4)], PARTICLE_TYPE)
