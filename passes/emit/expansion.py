@@ -40,7 +40,9 @@ def expand(body: Block, local_limit: int = LOCAL_LIMIT) -> None:
         b = Builder.before(op)
         if type(op) is ad.UnlessZeroOp:
             erase(op, b.select(b.compare("oeq", op.operands[0], 0), 0, op.operands[1]))
-        elif type(op) in _SHIFTS and constant(op.operands[1]) is None:
+        elif type(op) in _SHIFTS and constant(op.operands[1]) not in range(
+            bits(op.results[0].type)
+        ):
             erase(op, _clamped_shift(b, op))
         elif type(op) is mem.ClearOp:
             _expand_clear(b, *op.operands)

@@ -31,3 +31,8 @@ def test_a_stored_formula_may_call_an_argument_power():
     assert formula.variables("min(power, n)") == ["power", "n"]
     assert formula.variables("power(n)") == ["n"]
     assert formula.evaluate("min(power, n)", {"power": 3, "n": 5}) == 3
+
+
+def test_a_shift_by_a_block_of_32_threads_shifts_every_bit_out(device):
+    f = kernel_of("unsigned* bits", "bits[i] = (bits[i] << blockDim.x) + 1;")
+    assert (device.forward(f, 1, 32, {"bits": np.full(32, 5, "u4")})["bits"] == 1).all()
