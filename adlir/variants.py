@@ -261,7 +261,21 @@ class Entry:
             example |= {f"device {key}": runner.ask(key) for key in ("threads", "memory")}
             with self.compiling() as (compiler, module):
                 program = Program(compiler.build(module, job, work.geometry[:3], example))
+                if job.derivative and not (self.hosted or self._launched):
+                    self._refuse_moved(module, job, program)
             if is_kept:
                 cache.put(key, [*stored, program.data][-MAX_VARIANTS:])
         self._variants[job] = [*self._variants.get(job, ()), program][-MAX_VARIANTS:]
         return program
+
+    def _refuse_moved(self, module: Any, job: Job, program: Program) -> None:
+        """A copy of an argument is not as far from the others as the argument is."""
+        from adlir.frontend.llvm.addresses import distances
+
+        for place, *positions in distances(module):
+            names = [self.signature.slots[k].name for k in positions]
+            is_one = any(set(names) <= set(group) for group in job.same)
+            if not (is_one or program.copied_inputs.isdisjoint(names)):
+                cause = f"cannot differentiate a use of the distance from '{names[0]}' to"
+                cause += f" '{names[1]}', since the kernel writes there"
+                raise AdlirError(cause, place or self.place, "pass a length")

@@ -310,7 +310,7 @@ def _may_hold(slot: Slot, array: Array) -> bool:
     if ANY in slot.also:
         return True
     if array.dtype.names:
-        return array.dtype.itemsize == slot.pointee.size
+        return dtypes.is_overlay(array.dtype, slot.pointee)
     return array.dtype in map(dtypes.dtype_of, slot.also)
 
 

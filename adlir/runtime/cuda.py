@@ -7,6 +7,7 @@ import struct
 import threading
 from collections.abc import Callable, Sequence
 from functools import cache, partial
+from math import gcd
 from typing import Any
 
 from adlir.dialects.signature import SCALAR_BYTES, SHARED_BYTES, Layout, is_real
@@ -134,6 +135,9 @@ class CudaRunner(Runner):
         steps = []
         for scalar, offset, length in layout.fields:
             if is_real(scalar):
+                if gcd(offset, layout.size) % SCALAR_BYTES[scalar]:
+                    cause = "a GPU cannot add up the derivatives of a packed struct"
+                    raise AdlirError(cause, self.place, "align its floating-point members")
                 count = nbytes // layout.size * length
                 is_dense = length * SCALAR_BYTES[scalar] == layout.size
                 numbers = (count, count if is_dense else length, offset, layout.size)

@@ -66,6 +66,11 @@ def leaves(dtype: DType, start: int = 0) -> Iterator[tuple[int, DType]]:
         yield start, dtype
 
 
+def is_overlay(dtype: DType, layout: Layout) -> bool:
+    """Whether a structured type can stand for one with unions or bit-fields."""
+    return dtype.itemsize == layout.size and all(kind.isnative for _, kind in leaves(dtype))
+
+
 def _agree(found: DType, scalar: str, any_sign: bool) -> bool:
     wanted = dtype_of(scalar)
     if found == wanted or (scalar == "bf16" and is_bfloat16(found)):

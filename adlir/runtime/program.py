@@ -77,6 +77,12 @@ class Program:
         """The same for programs that do the same."""
         return cache.digest([self.data["code"], self.data["steps"]])
 
+    @property
+    def copied_inputs(self) -> set[str]:
+        """The names of those that a kernel gets a copy of."""
+        sources = (operands[0] for name, _, operands, _ in self.data["steps"] if name == "clone")
+        return {self.inputs[register] for register in sources if register < len(self.inputs)}
+
     def plan(
         self, numbers: Sequence[int], device: Hashable, ask: Callable[[str], int]
     ) -> Plan | None:

@@ -65,7 +65,7 @@ class Struct:
             raise error(f"'{self.name}' holds pointers, so it must be a dict of its members")
         layout = layout_of(slots)
         if isinstance(given, np.void | np.ndarray) and given.dtype.names and given.size == 1:
-            is_loose = slots[0].overlays and given.dtype.itemsize == layout.size
+            is_loose = slots[0].overlays and dtypes.is_overlay(given.dtype, layout)
             if not (is_loose or dtypes.holds(given.dtype, layout, True)):
                 raise error(
                     f"'{self.name}' is {given.dtype}, and must be {dtypes.describe(layout)}"

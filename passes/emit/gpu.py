@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from math import gcd
 
 from xdsl.dialects import arith, math
 from xdsl.dialects.builtin import f32
@@ -11,10 +12,20 @@ from xdsl.ir import Operation
 from adlir.dialects import mem, simt
 from adlir.dialects.signature import SHARED_BYTES, padded
 from adlir.passes.analysis.cost import arithmetic_cost
+from adlir.passes.analysis.memory import Memory
 from adlir.passes.support.builder import DERIVED, Builder
 from adlir.passes.support.launch import Launch, is_shared
 from adlir.passes.support.regions import ROLLED, Loop, body_ops, erase
-from adlir.passes.support.values import BARRIERS, is_computable, is_pure, number, text, walk
+from adlir.passes.support.values import (
+    BARRIERS,
+    accessed_type,
+    is_computable,
+    is_pure,
+    number,
+    size_of,
+    text,
+    walk,
+)
 
 _TINY_BODY, _SHORT_BODY = 32, 100
 _LONG_KERNEL = 1500
@@ -40,6 +51,14 @@ def is_alone(launch: Launch) -> bool:
 def is_long(launch: Launch) -> bool:
     """Unless told that one block may take all registers, ptxas can give such a kernel only 32."""
     return arithmetic_cost(walk(launch.body)) > _LONG_KERNEL
+
+
+def is_packed(op: Operation, memory: Memory) -> bool:
+    """Whether an access promises no alignment, and its offsets show that it has none."""
+    size = size_of(accessed_type(op))
+    offsets = (at.unbounded() for at in memory.targets(op.operands[0]).values())
+    is_off = any(at.period != 1 and gcd(at.start, at.period) % size for at in offsets)
+    return is_off and number(op, "align", size) < size
 
 
 def unroll_count(loop: Loop) -> int:

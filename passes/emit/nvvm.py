@@ -19,6 +19,7 @@ from adlir.passes.emit.gpu import (
     has_sine_and_cosine,
     is_alone,
     is_long,
+    is_packed,
     is_quick_division,
     place_shared,
     unroll_count,
@@ -34,6 +35,7 @@ from adlir.passes.support.values import (
     deep_recursion,
     is_pointer,
     number,
+    refusal,
     text,
 )
 
@@ -184,6 +186,9 @@ class NvvmEmitter(Emitter):
 
     def atomic(self, op: Operation, spaces: set[str], scope: str = "") -> str:
         scope = f'syncscope("{"block" if spaces == {"shared"} else "device"}") '
+        if spaces != {"local"} and is_packed(op, self.memory):
+            cause = "a GPU cannot add atomically to a member of a packed struct"
+            raise refusal(op, cause, "align the members whose derivatives you need")
         if "local" not in spaces or op.name.startswith("mem."):
             return super().atomic(op, spaces, scope)
         # The hardware has no atomics on a thread's own memory.

@@ -107,3 +107,67 @@ def test_unions_and_bit_fields_are_checked(tagged):
             tagged(1, 8, (one | change, X, 0 * X))
     with refusal("'words' holds int32, and the kernel uses it as float32"):
         adlir.vjp(tagged, "words")(1, 8, (one, X.view("i4"), 0 * X), seeds={"out": SEED})
+
+
+def test_a_constant_keeps_its_bits_where_they_are_a_nan(device):
+    f = kernel_of(
+        "float* out, __half* narrow",
+        """out[0] = __int_as_float(-1), out[1] = __int_as_float(0x7f800001);
+        out[2] = marks[int(out[2])];
+        asm("mov.f32 %0, 0fFFFFFFFC;" : "=f"(out[3]));
+        out[4] = NAN, *narrow = __ushort_as_half(0xffff);""",
+        """#include <cuda_fp16.h>
+        __device__ const float marks[2] = {__builtin_bit_cast(float, -5000000)};""",
+    )
+    after = device.forward(f, 1, 1, {"out": np.zeros(5, "f4"), "narrow": np.zeros(1, "f2")})
+    assert after["out"].view("i4").tolist() == [-1, 0x7F800001, -5000000, -4, 0x7FC00000]
+    assert after["narrow"].view("i2") == -1
+
+
+def test_a_copy_from_bytes_is_not_taken_to_be_aligned(device):
+    f = kernel_of(
+        "const char* bytes, const float* x, float* out, int at",
+        """float a[2], b[2]; unsigned word;
+        memcpy(a, bytes + at, 8), memcpy(&word, bytes + at + 8, 4), memcpy(b, x, 8);
+        out[i] = a[i] * __uint_as_float(word) * b[i];""",
+    )
+    data = np.frombuffer(b"." + SEED.tobytes(), "i1")
+    args = {"bytes": data, "x": X, "out": 0 * X, "at": 1}
+    grads = device.gradient(f, 1, 2, args, "x", {"out": np.ones(8, "f4")})
+    assert_close(grads["x"][:2], SEED[:2] * SEED[2])
+    ptx = adlir.vjp(f, "x", "out").ptx(1, 2, tuple(args.values()))
+    assert ptx.count("ld.global.nc.b8") == 12
+
+
+def test_a_gpu_does_not_add_to_a_member_of_a_packed_struct():
+    before = "struct __attribute__((packed)) Item { char tag; float value; };"
+    f = kernel_of("const Item* items, float* out", "out[i] = items[items[i].tag].value;", before)
+    with refusal("a packed struct"):
+        adlir.vjp(f).ptx(1, 8, (np.zeros(8, "i1,f4"), 0 * X))
+
+
+def test_a_distance_in_an_address_does_not_choose_the_array(device):
+    body = """size_t from = (size_t)x + 4, distance = (size_t)(out + i) - (size_t)out;
+    out[i] = *(float*)(distance + from);"""
+    f, args = kernel_of("const float* x, float* out", body), {"x": X, "out": 0 * X}
+    assert_close(device.gradient(f, 1, 7, args, "x", {"out": SEED})["x"], [0, *SEED[:7]])
+
+
+def test_the_distance_to_an_array_that_is_copied_has_no_derivative():
+    f = kernel_of("float* x, const float* end", "for (float* p = x; p < end; p++) *x *= *p;")
+    x = np.full(8, 3, "f4")
+    f(1, 1, (x[:4], x[4:]))
+    assert x[0] == 3**5
+    with refusal("the distance from 'x' to 'end'"):
+        adlir.jvp(f, "x", "x")(1, 1, (x[:4], x[4:]), tangents={"x": X[:4]})
+
+
+def test_a_union_does_not_take_another_byte_order(tagged):
+    one = {"is_real": 1, "shift": 1, "value": {"real": 1.0}}
+    with refusal("'words' holds"):
+        tagged(1, 8, (one, np.zeros(8, [("real", ">f4")]), 0 * X))
+
+
+def test_a_vector_of_clangs_is_no_parameter():
+    with refusal("clang's vector types"):
+        kernel_of("Four v", "", "typedef float Four __attribute__((ext_vector_type(4)));")

@@ -38,3 +38,14 @@ def test_a_null_pointer_and_one_from_the_caller():
         adlir.compile(source)["k"](1, 1, (np.ones(1), np.zeros(1), 2))
     with refusal("must have from 1 to 32 possible targets"):
         kernel_of("void* f, double* out", "out[i] = ((double (*)(double))f)(out[i]);")
+
+
+def test_a_virtual_function_of_a_second_base(device):
+    before = """struct Tinted { double tint = 3; __device__ virtual int kind() { return 1; } };
+    struct Disc : Tinted, Shape { __device__ double at(double2) const { return tint * size; } };"""
+    body = """Disc disc; Ramp ramp;
+        disc.size = ramp.size = x[i];
+        out[i] = (i < n ? (Shape*)&disc : &ramp)->at(make_double2(0, 5));"""
+    f, seed = kernel_of(ARRAYS, body, TARGETS + before), random(2)
+    args = {"x": random(2), "out": np.zeros(2), "n": 1}
+    assert_close(device.gradient(f, 1, 2, args, "x", {"out": seed})["x"], seed * [3, 5])

@@ -71,7 +71,7 @@ class DebugInfo:
 
     def variable(self, definition: str) -> Node:
         """That of a global's definition. Empty if the compiler made it up, or it is external."""
-        described = re.search(r"!dbg (!\d+)", definition)
+        described = re.search(r"!dbg (!\d+)", definition.rpartition('"')[2])
         return self.node(self.node(described[1])["var"]) if described else {}
 
     def is_const(self, reference: str) -> bool:

@@ -6,27 +6,26 @@ from math import gcd
 from typing import Any
 
 from xdsl.dialects import arith
-from xdsl.dialects.builtin import UnitAttr, i64
+from xdsl.dialects.builtin import IntegerType, UnitAttr, i64
 from xdsl.ir import Attribute, SSAValue
 
 from adlir.dialects import mem
+from adlir.dialects.signature import is_real
 from adlir.errors import AdlirError
+from adlir.frontend.llvm.addresses import pointer_from
 from adlir.frontend.llvm.buffers import Buffers
 from adlir.frontend.llvm.calls import lower_call
 from adlir.frontend.llvm.debug_info import DebugInfo
 from adlir.frontend.llvm.markers import lower_marker
 from adlir.frontend.llvm.syntax import CASTS, Instruction, ModuleText, Type, Unsupported, Value
 from adlir.frontend.ptx import lower_asm
-from adlir.passes.analysis.memory import ROOTS
 from adlir.passes.rules.scalar import call
 from adlir.passes.support.builder import CONTRACT, DERIVED, Builder
 from adlir.passes.support.values import (
-    base_of,
     constant,
     is_pointer,
     location,
     place_at,
-    producer,
     size_of,
     type_of,
 )
@@ -47,7 +46,6 @@ _CASTS = {
     **{"fptoui": arith.FPToUIOp, "fptosi": arith.FPToSIOp},
     **{"uitofp": arith.UIToFPOp, "sitofp": arith.SIToFPOp},
 }
-_ROUNDINGS = (arith.AndIOp, arith.MuliOp, arith.DivUIOp)
 _NO_SIGNED_WRAP = arith.IntegerOverflowAttr([arith.IntegerOverflowFlag.NSW])
 
 
@@ -83,6 +81,9 @@ class Lowering:
             return self.compute(b, data, variables)
         if isinstance(data, int) and value.type.scalar == "ptr":  # the number of a function
             return (b.offset(b.zero(mem.ptr), data),)
+        if isinstance(data, int) and is_real(value.type.scalar):
+            word = b.const(data, IntegerType(8 * value.type.size))
+            return (b.op(arith.BitcastOp, word, to=type_of(value.type.scalar)),)
         if isinstance(data, tuple):
             return tuple(scalar for member in data for scalar in self.operand(b, member, variables))
         return tuple(
@@ -100,7 +101,7 @@ class Lowering:
         operands = [self.operand(b, value, variables) for value in instruction.operands]
         if opcode == "asm":
             arguments = [scalar for scalars in operands for scalar in scalars]
-            return lower_asm(b, words[0], words[1], arguments, _types(kind), _pointer_from)
+            return lower_asm(b, words[0], words[1], arguments, _types(kind), pointer_from)
         if opcode == "alloca":
             if operands:
                 raise Unsupported("an array whose size is not a constant is not supported")
@@ -153,7 +154,7 @@ def _scalar(b: Builder, opcode: str, words: list[str], *operands: SSAValue) -> S
 
 def _cast(b: Builder, opcode: str, source: Scalars, kinds: list[Attribute]) -> Scalars:
     if opcode == "inttoptr":
-        return (_pointer_from(b, source[0]),)
+        return (pointer_from(b, source[0]),)
     if opcode == "ptrtoint":
         return (b.resize(b.op(mem.AddressOp, source[0], to=i64), kinds[0]),)
     if [value.type for value in source] == kinds:
@@ -161,26 +162,6 @@ def _cast(b: Builder, opcode: str, source: Scalars, kinds: list[Attribute]) -> S
     if len(source) != len(kinds):
         raise Unsupported("a cast between vectors of different lengths is not supported")
     return tuple(b.op(_CASTS[opcode], v, to=kind) for v, kind in zip(source, kinds, strict=True))
-
-
-def _pointer_from(b: Builder, number: SSAValue) -> SSAValue:
-    """Arithmetic on one pointer's address is an offset from that pointer.
-
-    Rounding counts only for the kernel's own buffers: the copy that a gradient makes of an argument
-    may be aligned differently.
-    """
-    value, is_rounded = number, False
-    while op := producer(value, arith.AddiOp, arith.SubiOp, *_ROUNDINGS):
-        is_rounded |= type(op) in _ROUNDINGS
-        value = op.operands[
-            type(op) is arith.AddiOp and bool(producer(op.operands[1], mem.AddressOp))
-        ]
-    address = producer(value, mem.AddressOp)
-    if address is None or (is_rounded and not producer(base_of(address.operands[0]), *ROOTS)):
-        raise Unsupported(
-            "a pointer made from an integer is not supported", "use pointer arithmetic"
-        )
-    return b.offset(address.operands[0], b.sub(number, value))
 
 
 def _span(kind: Type, path: list[int]) -> tuple[int, int]:

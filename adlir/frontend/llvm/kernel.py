@@ -19,7 +19,7 @@ from adlir.frontend.llvm.debug_info import DebugInfo, debug_of
 from adlir.frontend.llvm.flatten import flatten
 from adlir.frontend.llvm.flow_graph import build_graph
 from adlir.frontend.llvm.instructions import Lowering, Variables
-from adlir.frontend.llvm.layouts import Layouts, widen_subscript_bounds
+from adlir.frontend.llvm.layouts import Layouts, prove_alignments, widen_subscript_bounds
 from adlir.frontend.llvm.markers import resolve_shadows
 from adlir.frontend.llvm.moves import retype_moves
 from adlir.frontend.llvm.slots import Slots
@@ -154,6 +154,7 @@ def _import(
     resolve_shadows(body)
     tables.check(memory := Memory(body))
     _check_memory(memory, buffers)
+    prove_alignments(memory, buffers.layouts)
     slots = refine(body, buffers.slots, memory)
     kernel.attributes[SLOTS] = to_attribute([slot.to_data() for slot in slots])
     if buffers.variables:
@@ -187,7 +188,9 @@ def _declared(module: ModuleText, header: str) -> list[tuple[str, Type | None]]:
     parser, found = Parser(module, header), []
     parser.next()
     while not parser.accept(")"):
-        parser.type()
+        if parser.type().length:
+            cause = "a parameter of one of clang's vector types is not supported"
+            raise Unsupported(cause, "use a struct, such as float4")
         by_value = None
         while not (word := parser.next()).startswith("%"):
             if word == "byval":

@@ -7,8 +7,8 @@ from math import gcd
 from xdsl.ir import Attribute, Block, SSAValue
 
 from adlir.dialects import mem
-from adlir.dialects.signature import SCALAR_BYTES, Layout
-from adlir.passes.analysis.memory import Memory, space_of
+from adlir.dialects.signature import SCALAR_BYTES, VECTOR_BYTES, Layout
+from adlir.passes.analysis.memory import Memory, Offsets, space_of
 from adlir.passes.support.values import (
     accessed_type,
     is_float,
@@ -97,6 +97,20 @@ def pieces_of(layout: Layout, size: int) -> Pieces:
 
 
 def piece_alignment(align: int, offset: int, kind: Attribute) -> int | None:
-    """A float that a layout knows of is aligned, whatever the pointer's type promised."""
-    align = gcd(align, offset)
-    return align if align > size_of(kind) or (align < size_of(kind) and is_integer(kind)) else None
+    return None if (align := gcd(align, offset)) == size_of(kind) else align
+
+
+def prove_alignments(memory: Memory, declared: dict[SSAValue, Layout]) -> None:
+    """`memcpy` promises no alignment, but the types of the buffers and the offsets may show it."""
+
+    def is_aligned(root: SSAValue, at: Offsets, size: int) -> bool:
+        layout = declared.get(root)
+        start = layout.alignment if layout and layout.fields else 1
+        start = start if space_of(root) == "global" else VECTOR_BYTES
+        return not gcd(start, at.start, at.period, at.grain) % size
+
+    for op in memory.accesses:
+        kind, targets = accessed_type(op), memory.targets(op.operands[0])
+        is_loose = number(op, "align", size := size_of(kind)) < size and not is_integer(kind)
+        if is_loose and all(is_aligned(root, at, size) for root, at in targets.items()):
+            del op.properties["align"]

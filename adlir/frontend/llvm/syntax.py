@@ -6,6 +6,7 @@ import re
 import struct
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from math import isnan, nan
 from typing import Any
 
 from adlir.dialects.signature import SCALAR_BYTES
@@ -53,7 +54,10 @@ class Type:
 
 @dataclass(frozen=True)
 class Value:
-    """`data` is a name, a number, a tuple of members, an `Instruction`, or None for all zeros."""
+    """`data` is a name, a number, a tuple of members, an `Instruction`, or None for all zeros.
+
+    An integer for a float is its bits.
+    """
 
     type: Type
     data: Any
@@ -224,7 +228,7 @@ class Parser:
             number = expression.operands[0].data
             is_function = isinstance(number, int) and 0 <= number - FIRST_FUNCTION < 2**20
             return Value(kind, number if token == "inttoptr" and is_function else expression)
-        return Value(kind, int(token) if kind.scalar.startswith("i") else _real(token))
+        return Value(kind, int(token) if kind.scalar.startswith("i") else _real(token, kind))
 
     def instruction(self) -> Instruction:
         name = self.next() if self.tokens[1] == "=" else ""
@@ -311,11 +315,17 @@ def _struct(members: list[Type], is_packed: bool) -> Type:
     return Type(size + -size % align, align, "", tuple(members), tuple(offsets))
 
 
-def _real(token: str) -> float:
+def _real(token: str, kind: Type) -> float:
+    """An unusual NaN stays bits: it may be an integer in disguise, which a float would lose."""
     if not token.startswith("0x"):
         return float(token)
     if token[2] in "HR":
         layout, digits = (">e", token[3:]) if token[2] == "H" else (">f", f"{token[3:]}0000")
     else:
         layout, digits = ">d", token[2:].zfill(16)
-    return float(struct.unpack(layout, bytes.fromhex(digits))[0])
+    number = float(struct.unpack(layout, raw := bytes.fromhex(digits))[0])
+    if not isnan(number) or raw == struct.pack(layout, nan):
+        return number
+    bits = int(token[2:].lstrip("HR"), 16)
+    is_widened = kind.scalar == "f32"  # LLVM writes it as a double
+    return (bits >> 63 << 31) | (bits >> 29) % 2**31 if is_widened else bits

@@ -14,7 +14,7 @@ from adlir.dialects.signature import SCALAR_BYTES, Slot, Variable, layout_of
 from adlir.frontend.llvm.calls import readable
 from adlir.frontend.llvm.debug_info import DebugInfo, Node
 from adlir.frontend.llvm.slots import Slots
-from adlir.frontend.llvm.syntax import ModuleText, Parser, Type, Unsupported, Value
+from adlir.frontend.llvm.syntax import Instruction, ModuleText, Parser, Type, Unsupported, Value
 from adlir.passes.analysis.memory import Memory
 from adlir.passes.scalarize import ScalarizePass
 from adlir.passes.support.launch import kernels
@@ -64,10 +64,12 @@ def _fill(contents: bytearray, offset: int, value: Value, name: str) -> None:
         size = size_of(kind)
         data = (
             kind.pack([value.data])
-            if is_float(kind)
+            if is_float(kind) and isinstance(value.data, float)
             else (int(value.data) % 256**size).to_bytes(size, "little")
         )
         contents[offset : offset + size] = data
+    elif isinstance(value.data, Instruction) and value.data.opcode == "inttoptr":
+        _fill(contents, offset, value.data.operands[0], name)  # a base's offset, in a vtable
     elif value.data is not None:
         raise Unsupported(
             f"'{name}' holds pointers to functions or variables, which is not supported"

@@ -122,6 +122,8 @@ class Step:
             return self.b.not_(self.read(text[1:], i1))
         if re.match(r"[-+.\d]", text):
             try:
+                if (number := _literal(text, kind)) != number and len(text) == 2 + bits(kind) // 4:
+                    kind = IntegerType(bits(kind))  # as a float, a NaN would lose its bits
                 return self.b.const(_literal(text, kind), kind)
             except (ValueError, OverflowError):
                 raise malformed(self.statement) from None
