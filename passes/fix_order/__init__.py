@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from adlir.passes.converge import pin_active_masks
+from adlir.passes.fix_order.countdowns import align_countdowns
 from adlir.passes.fix_order.hazards import NAME, Hazards
 from adlir.passes.fix_order.owners import elect_owners
 from adlir.passes.fix_order.pointers import split_by_buffer
@@ -32,6 +33,7 @@ class FixOrderPass(KernelPass):
     name = NAME
 
     def run(self, launch: Launch) -> None:
+        align_countdowns(launch)
         is_pinned = pin_active_masks(launch)
         split_by_buffer(launch)
         hazards = Hazards(launch)

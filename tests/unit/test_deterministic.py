@@ -285,3 +285,22 @@ def test_a_race_on_an_element_is_an_error(cpu, monkeypatch):
     monkeypatch.delenv("ADLIR_CHECK")
     with refusal("threads race on 'gradient of x'"):
         Case(cpu, "x[i] *= x[at[i]];").gradient(of="x")
+
+
+@pytest.mark.parametrize("table", ["x", "s"])
+def test_lanes_that_shuffle_in_a_loop_and_leave_it_apart(device, table):
+    f = kernel_of(
+        "const double* x, const int* at, double* y, int n",
+        f"""__shared__ double s[32];
+        s[t] = x[t];
+        __syncthreads();
+        unsigned mask = ~0u;
+        for (int k = t; k < n; k += 32) {{
+            y[k] = {table}[k / 32] * __shfl_sync(mask, {table}[at[k]], 0);
+            mask = __ballot_sync(mask, k + 32 < n);
+        }}""",
+    )
+    x, at, seed, rounds = random(32), indices(50, 32), random(50, seed=1), np.arange(50) // 32
+    args, shared = {"x": x, "at": at, "y": np.zeros(50), "n": 50}, at[32 * rounds]
+    wanted = np.bincount(rounds, seed * x[shared], 32) + np.bincount(shared, seed * x[rounds], 32)
+    assert_close(repeat(device, f, 1, 32, args, "x", {"y": seed})["x"], wanted)
