@@ -78,6 +78,11 @@ def linear_in_derivatives(rule: Operation) -> set[SSAValue] | None:
     return found if all(is_float(value.type) for value in found) else None
 
 
+def crosses_lanes(linear: set[SSAValue]) -> bool:
+    """Whether what a thread's rule gives depends on the derivatives of other threads."""
+    return any(type(value.owner) is simt.ShuffleOp for value in linear)
+
+
 def _is_zero(value: SSAValue, depth: int = 8) -> bool:
     if constant(value) is not None or not isinstance(op := value.owner, Operation):
         return bool(constant(value) == 0)

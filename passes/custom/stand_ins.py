@@ -10,8 +10,8 @@ from xdsl.dialects import arith
 from xdsl.dialects.builtin import UnitAttr, i64
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from adlir.dialects import ad, simt
-from adlir.passes.custom.linearity import fold_zeros, linear_in_derivatives
+from adlir.dialects import ad
+from adlir.passes.custom.linearity import crosses_lanes, fold_zeros, linear_in_derivatives
 from adlir.passes.support.builder import Builder, Renaming
 from adlir.passes.support.calls import Call
 from adlir.passes.support.halves import widened
@@ -95,7 +95,7 @@ def from_forward(launch: Launch, call: Call, rule: Operation, is_first: bool) ->
 def from_reverse(launch: Launch, call: Call, rule: Operation, is_first: bool) -> StandIns:
     """Runs the rule once for each port, for one row of the Jacobian."""
     linear = linear_in_derivatives(rule)
-    if linear is None or any(type(value.owner) is simt.ShuffleOp for value in linear):
+    if linear is None or crosses_lanes(linear):
         fault = (
             "is not linear in the adjoint" if linear is None else "passes adjoints between lanes"
         )

@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import UnitAttr, i64
 from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import ad, mem
-from adlir.passes.custom.linearity import linear_in_derivatives
+from adlir.passes.custom.linearity import crosses_lanes, linear_in_derivatives
 from adlir.passes.custom.stand_ins import Sums, converted, copy_rule
 from adlir.passes.rules.scalar_rules import rule_name
 from adlir.passes.rules.steepness import STEEP
@@ -61,7 +61,8 @@ def reverse_rule(sweep: Sweep, b: Builder, rule: Operation, adjoints: Adjoints) 
 
 def _guard(b: Builder, rule: Operation, seeds: list[SSAValue], order: int) -> SSAValue | None:
     """What is zero only if a linear rule must give zero. Its tangent must tell the same."""
-    if linear_in_derivatives(rule) is None or (order == 2 and len(seeds) > 1):
+    linear = linear_in_derivatives(rule)
+    if linear is None or crosses_lanes(linear) or (order == 2 and len(seeds) > 1):
         return None
     widest = max((seed.type for seed in seeds), key=bits)
     values = (b.resize(seed, widest) for seed in seeds)

@@ -298,3 +298,13 @@ def test_refusals(case):
     with refusal(cause, f"<source>:{marked_line(source)}"):
         back = adlir.vjp(adlir.compile(source)["k"], "x", "out")
         back(1, 1, (np.ones(2), np.zeros(2), 1), seeds={"out": np.ones(2)})
+
+
+def test_a_rule_takes_adjoints_from_other_lanes_where_its_own_is_zero(device):
+    before = """#include <adlir.h>
+    __device__ double pair(double v) { return v + __shfl_xor_sync(15, v, 1); }
+    __device__ void pair_vjp(double, double d, double& dv) { dv = d + __shfl_xor_sync(15, d, 1); }
+    ADLIR_VJP(pair, pair_vjp);"""
+    f = kernel_of(ARRAYS, "double sum = pair(x[i]); if (i % 2) out[i] = sum;", before)
+    args, seed = {"x": random(4), "out": np.zeros(4), "n": 4}, random(4, seed=1)
+    assert_close(device.gradient(f, 1, 4, args, "x", {"out": seed})["x"], seed[[1, 1, 3, 3]])
