@@ -13,6 +13,7 @@ from adlir.dialects import ad, mem, ptx, rt, simt
 from adlir.dialects.hosted import RETURN, region_name
 from adlir.dialects.signature import INTO, SCALAR_BYTES, Slot, is_real
 from adlir.parameters import select
+from adlir.passes.analysis.bit_tricks import terms, unrounded
 from adlir.passes.analysis.memory import Memory, Offsets, reads, writes
 from adlir.passes.rules.scalar_rules import differentiable_operands
 from adlir.passes.support.calls import Call, call_of, rule_around
@@ -26,7 +27,6 @@ from adlir.passes.support.values import (
     is_integer,
     is_pure,
     place_of,
-    producer,
     refusal,
     walk,
 )
@@ -139,6 +139,14 @@ class Activity:
         self._backward: dict[Hashable, list[Hashable]] = defaultdict(list)
         self._cells: dict[SSAValue, dict[str, set[Cell]]] = defaultdict(lambda: defaultdict(set))
         self.regions = regions_of(launch)
+        self._reals = {
+            argument
+            for slot in request.wrt
+            if slot.pointee and all(is_real(part.scalar) for part in slot.pointee.fields)
+            if (argument := request.arguments.get(slot.name))
+            if argument not in self.memory.written
+        }
+        """The arrays from which an integer can only be a float's bits."""
         for region in self.regions:
             self._edge(self._whole(region, "written"), self._whole(region, "read"))
         for op in self.ops:
@@ -248,13 +256,14 @@ class Activity:
                 self._edge(_DEVICE, adjoint)
 
     def _connect_bit_trick(self, op: Operation) -> None:
-        """A float's bits, read as a number, are roughly its logarithm. Kernels go both ways."""
         if type(op) in (arith.SIToFPOp, arith.UIToFPOp):
-            for cast in _terms(op.operands[0], arith.BitcastOp):
-                self._edge(cast.results[0], op.results[0])
+            for source in terms(op.operands[0], arith.BitcastOp, mem.LoadOp):
+                is_cast = type(source) is arith.BitcastOp
+                if is_cast or self.memory.only_root(source.operands[0]) in self._reals:
+                    self._edge(source.results[0], op.results[0])
         elif type(op) is arith.BitcastOp:
-            for conversion in _terms(op.operands[0], *TO_INTEGER):
-                self._edge(conversion.operands[0], conversion.results[0])
+            for conversion in terms(op.operands[0], *TO_INTEGER):
+                self._edge(unrounded(conversion.operands[0]), conversion.results[0])
 
     def state(self, value: SSAValue | Operation) -> str:
         """One of "constant", "unused" and "active"."""
@@ -315,16 +324,6 @@ def _carriers(op: Operation) -> Sequence[SSAValue]:
     if is_integer(op.results[0].type):
         return [operand for operand in op.operands if is_integer(operand.type)]
     return differentiable_operands(op) if is_float(op.results[0].type) else ()
-
-
-def _terms(value: SSAValue, *kinds: type[Operation], depth: int = 4) -> list[Operation]:
-    """The operations of these kinds whose results `value` is a sum or difference of."""
-    if found := producer(value, *kinds):
-        return [found]
-    total = producer(value, arith.AddiOp, arith.SubiOp) if depth else None
-    return [
-        op for v in (total.operands if total else ()) for op in _terms(v, *kinds, depth=depth - 1)
-    ]
 
 
 def _reach(starts: Iterable[Hashable], edges: dict[Hashable, list[Hashable]]) -> set[Hashable]:

@@ -123,6 +123,17 @@ def test_an_infinity_on_the_way_to_a_finite_result(device, value, slope):
 REFUSED = {
     "fast-log": ("y[t] = __float_as_int(x[t]) * 1.19e-7f - 127;", "integer's bits"),
     "fast-exp": ("y[t] = __int_as_float((int)(12102203 * x[t]) + 1064866805);", "integer's bits"),
+    "fast-log-of-the-fraction": ("y[t] = __float_as_int(x[t]) & 0x7fffff;", "integer's bits"),
+    "fast-log-from-memory": ("y[t] = *(int*)&x[t] * 1.19e-7f - 127;", "integer's bits"),
+    "fast-log-of-a-double": ("y[t] = __double2hiint(x[t]) * 9.54e-7 - 1023;", "integer's bits"),
+    "fast-exp-rounded": (
+        "y[t] = __int_as_float(min(__float2int_rn(12102203 * x[t]), n << 24) + 1064866805);",
+        "integer's bits",
+    ),
+    "fast-exp-of-a-double": (
+        "y[t] = __hiloint2double((int)(1512775 * x[t]) + 1072632447, 0);",
+        "integer's bits",
+    ),
     "floats-moved-as-doubles": (
         """__shared__ __align__(8) float a[64], b[64];
            a[t] = x[t];
