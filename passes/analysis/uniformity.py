@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 from xdsl.dialects import arith, gpu, scf
@@ -12,6 +13,7 @@ from adlir.passes.analysis.memory import Memory, congruence
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop, yielded
 from adlir.passes.support.values import (
+    BARRIERS,
     ID_OPS,
     LOOPS,
     ancestors,
@@ -19,6 +21,7 @@ from adlir.passes.support.values import (
     bits,
     constant,
     is_pure,
+    of_kind,
     producer,
     text,
     walk,
@@ -32,6 +35,13 @@ class Level(IntEnum):
     BLOCK = 1
     WARP = 2
     THREAD = 3
+
+
+def company(ops: Sequence[Operation]) -> Level:
+    """The widest group of threads that wait for each other in `ops`."""
+    if of_kind(ops, *BARRIERS):
+        return Level.BLOCK
+    return Level.WARP if of_kind(ops, simt.WarpOp, simt.ActiveMaskOp) else Level.THREAD
 
 
 class Uniformity:

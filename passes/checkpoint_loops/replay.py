@@ -11,7 +11,7 @@ from xdsl.irdl import IRDLOperation
 
 from adlir.dialects import ad, mem, simt
 from adlir.passes.analysis.memory import writes
-from adlir.passes.analysis.uniformity import Level, Uniformity
+from adlir.passes.analysis.uniformity import Level, Uniformity, company
 from adlir.passes.checkpoint_loops.buffers import Buffer, Buffers
 from adlir.passes.support.builder import Builder, Renaming, Values
 from adlir.passes.support.launch import Launch
@@ -124,14 +124,8 @@ class Replay:
 
     def _check_company(self, launch: Launch) -> None:
         """Threads that wait for each other must follow one schedule."""
-        ops = [*self.ops, *walk(self.mirror.op)]
-        if any(type(op) in BARRIERS for op in ops):
-            widest = Level.BLOCK
-        elif any(isinstance(op, simt.WarpOp) for op in ops):
-            widest = Level.WARP
-        else:
-            return
-        if Uniformity(launch).of_control(self.loop.op) > widest:
+        widest = company([*self.ops, *walk(self.mirror.op)])
+        if widest < Level.THREAD and Uniformity(launch).of_control(self.loop.op) > widest:
             raise Unsuited("its threads wait for each other, and their trip counts may differ")
 
     def iteration(

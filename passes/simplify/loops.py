@@ -10,9 +10,10 @@ from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import ad, mem, rt
 from adlir.passes.analysis.memory import Memory
-from adlir.passes.analysis.uniformity import is_natural
+from adlir.passes.analysis.uniformity import Level, Uniformity, company, is_natural
 from adlir.passes.support.builder import Builder, Operand, Renaming, Values
 from adlir.passes.support.folding import EXTENSIONS, MIRRORED
+from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop, body_ops, erase, move_before, replace
 from adlir.passes.support.values import (
     bits,
@@ -91,10 +92,11 @@ def collapse_barriers(loop: Loop) -> bool:
     return True
 
 
-def count_loop(loop: Loop) -> bool:
+def count_loop(launch: Launch, loop: Loop) -> bool:
     """Turns a loop that tests a counter against an invariant bound into `scf.for`.
 
-    The last pass through the body, in which the test fails, follows the new loop.
+    The last pass through the body, in which the test fails, follows the new loop. So threads that
+    wait for each other in that pass must all make it at once.
     """
     if loop.is_counted or ad.FORWARD in loop.op.attributes:
         return False
@@ -103,7 +105,8 @@ def count_loop(loop: Loop) -> bool:
         return False
     header = [op for op in body_ops(loop.body) if op is not test]
     guarded = [op for op in header if type(op) is scf.IfOp and op.operands[0] is loop.condition]
-    if sum(1 + len(walk(op)) for op in header if op not in guarded) > _HEADER + 2 * len(loop.inits):
+    repeated = [inner for op in header if op not in guarded for inner in (op, *walk(op))]
+    if len(repeated) > _HEADER + 2 * len(loop.inits):
         return False
     name, (counter, bound) = predicate(test), test.operands
     if not loop.is_invariant(bound):
@@ -114,6 +117,9 @@ def count_loop(loop: Loop) -> bool:
         return False
     index = list(loop.carried).index(narrow)
     if (stride := loop.step_of(index)) is None or is_within(stride[0], loop.op):
+        return False
+    widest, deciding = company(repeated), (loop.inits[index], bound, stride[0])
+    if widest < Level.THREAD and Uniformity(launch).of(*deciding) > widest:
         return False
 
     b = Builder.before(loop.op)
@@ -153,7 +159,9 @@ def _counting(
         distance = b.sub(bound, start) if sign > 0 else b.sub(start, bound)
         return (0, distance, 1), lambda b, k: b.add(start, b.mul(k, sign))
     if test in ("sgt", "sge") and sign < 0:
-        return (b.sub(0, start), b.sub(int(test == "sge"), bound), step), lambda b, k: b.sub(0, k)
+        # The complement counts up. The negative would too, but the lowest number has none.
+        end = b.sub(-int(test == "sgt"), bound)
+        return (b.sub(-1, start), end, step), lambda b, k: b.sub(-1, k)
     if test in ("ult", "ule") and sign > 0 and is_natural(step) and (constant(step) or 0) < 2**31:
         if bits(start.type) < 64 and not (is_natural(start) and is_natural(bound)):
             start, bound, step = (b.resize(v, i64, signed=False) for v in (start, bound, step))

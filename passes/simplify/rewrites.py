@@ -211,7 +211,8 @@ class _Rewriter:
             self.changed |= drop_unchanging(loop) | hoist_guarded(loop, self.memory, is_host)
             if is_host and contains(op, ad.SaveOp):  # a frame is pushed in one place
                 return
-            self.changed |= count_loop(loop) or collapse_barriers(loop) or add_at_once(loop)
+            is_recounted = count_loop(self.launch, loop)
+            self.changed |= is_recounted or collapse_barriers(loop) or add_at_once(loop)
 
 
 def _follows_barrier(op: Operation) -> bool:

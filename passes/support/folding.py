@@ -46,7 +46,7 @@ _SIGNED: dict[Kind, Callable[..., int]] = {
     arith.RemSIOp: lambda a, b: a - b * _quotient(a, b),
     arith.ShLIOp: lambda a, b: a << min(b % 2**32, 64),
     arith.ShRSIOp: lambda a, b: a >> min(b % 2**32, 64),
-    ad.TripsOp: lambda start, end, step: max(0, -((start - end) // step)),
+    ad.TripsOp: lambda start, end, step: max(0, -((start - end) // max(step, 1))),
     arith.ExtSIOp: int,
     arith.TruncIOp: int,
     arith.IndexCastOp: int,

@@ -142,3 +142,51 @@ def test_indices_built_in_a_loop(device, bound):
     x, seed = random((4, 3)), random((4, 3), seed=1)
     grads = device.gradient(f, 1, 4, {"x": x, "out": 0 * x, "n": 3}, "x", {"out": seed})
     assert_close(grads["x"], 2 * x * [1, 2, 3] * seed)
+
+
+def test_a_loop_that_counts_down_from_the_lowest_integer_does_not_run(device):
+    f = kernel_of(
+        "const double* x, const int* ends, double* out",
+        "for (int k = ends[2 * i]; k >= ends[2 * i + 1]; --k) out[i] += x[k] * x[k];",
+    )
+    x, ends = random(4), np.int32([3, 1, -(2**31), 2**31 - 1])
+    args = {"x": x, "ends": ends, "out": np.zeros(2)}
+    assert_close(device.forward(f, 1, 2, args)["out"], [x[1:] @ x[1:], 0])
+    assert_close(device.gradient(f, 1, 2, args, "x", {"out": np.ones(2)})["x"], [0, *2 * x[1:]])
+
+
+def test_a_loop_that_does_not_run_may_have_a_negative_step(device):
+    f = kernel_of(
+        "const double* x, double* out",
+        """double v = x[0];
+        for (int s = -1; s < 2; s += 2)
+            for (int k = 4 - 2 * s; k < 4; k += s) v *= x[k];
+        out[0] = v;""",
+    )
+    args = {"x": np.arange(1.0, 9), "out": np.zeros(1)}
+    found = device.gradient(f, 1, 1, args, "x", {"out": np.ones(1)})["x"]
+    assert_close(found, [12, 0, 4, 3, 0, 0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        "s[t] = v; __syncthreads(); v += s[3]; __syncthreads();",
+        "v += __shfl_sync(15, v, 3);",
+    ],
+    ids=["barrier", "shuffle"],
+)
+def test_a_threads_last_iteration_meets_those_that_go_on(device, step):
+    f = kernel_of(
+        "const double* x, double* out",
+        f"""__shared__ double s[4];
+        double v = x[t];
+        int k = 0;
+        do {{ {step} }} while (k++ < t);
+        out[t] = v;""",
+    )
+    x, seed, shares = random(4), random(4, seed=1), np.array([1, 3, 7, 15])
+    args = {"x": x, "out": 0 * x}
+    assert_close(device.forward(f, 1, 4, args)["out"], x + shares * x[3])
+    found = device.gradient(f, 1, 4, args, "x", {"out": seed})["x"]
+    assert_close(found, [*seed[:3], seed[3] + seed @ shares])
