@@ -303,4 +303,5 @@ def test_lanes_that_shuffle_in_a_loop_and_leave_it_apart(device, table):
     x, at, seed, rounds = random(32), indices(50, 32), random(50, seed=1), np.arange(50) // 32
     args, shared = {"x": x, "at": at, "y": np.zeros(50), "n": 50}, at[32 * rounds]
     wanted = np.bincount(rounds, seed * x[shared], 32) + np.bincount(shared, seed * x[rounds], 32)
-    assert_close(repeat(device, f, 1, 32, args, "x", {"y": seed})["x"], wanted)
+    found = repeat(device, f, 1, 32, args, "x", {"y": seed}, disable=("fuse-sweeps", "hoist-loads"))
+    assert_close(found["x"], wanted)
