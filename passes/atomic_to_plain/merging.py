@@ -32,7 +32,8 @@ def _merge_one(launch: Launch, source: str) -> bool:
     for root, accesses in memory.by_root.items():
         if any(type(op) is not ad.AccumulateOp for op in accesses):
             continue
-        for early, late in pairwise(accesses):
+        # A pointer that is chosen at run time may lead to another buffer, which is read.
+        for early, late in pairwise(op for op in accesses if memory.only_root(op.operands[0])):
             first, second = early.parent_op(), late.parent_op()
             if type(first) is not scf.ForOp or type(second) is not scf.ForOp or first is second:
                 continue
