@@ -188,3 +188,41 @@ def test_planes_of_two_forms_that_alternate(device, remarks):
         found = device.gradient(f, 2, 32, args, "x", {"y": seed})["x"]
         assert_close(found, np.bincount(at.ravel(), (x[at[[1, 0, 3, 2]]] * seed).ravel(), len(x)))
         assert ("x stays atomic" in remarks()) == (pitch < n)
+
+
+def test_a_term_stays_in_its_loop_if_its_buffer_may_be_overwritten(device):
+    f = kernel_of(
+        "const double* x, const double* w, double* kept, double* y, double* z, int n",
+        """const double* p = t % 3 == 0 ? x : t % 3 == 1 ? w : kept;
+        for (int k = 0; k < n; k++) y[i * n + k] = 2 * p[i * n + k];
+        kept[i * n] = 5;
+        for (int k = 0; k < n; k++) z[i * n + k] = 3 * p[i * n + k];""",
+    )
+    args = {name: random((3, 2)) for name in ("x", "w", "kept", "y", "z")} | {"n": 2}
+    seeds = {"y": np.ones((3, 2)), "z": np.ones((3, 2))}
+    found = device.gradient(f, 1, 3, args, ("x", "w", "kept"), seeds)
+    assert_close(found["kept"], [[0, 0], [0, 0], [2, 5]])
+
+
+FACTOR = 6364136223846793005
+# The type of an index, one step of it in CUDA and in Python, and the number of steps.
+CHAINS = {
+    "a ring": ("int", "j += a; if (j >= 32) j -= 32;", lambda j, a: ((j + a) % 32, a), 20),
+    "squares": ("size_t", "j *= a; a *= a;", lambda j, a: (j * a, a * a % 2**64), 32),
+    "a generator": ("size_t", f"j = j * {FACTOR} + 1;", lambda j, a: (j * FACTOR + 1, a), 240),
+}
+
+
+@pytest.mark.parametrize("case", CHAINS)
+def test_an_index_at_the_end_of_a_long_chain(device, case):
+    kind, code, step, count = CHAINS[case]
+    f = kernel_of(
+        f"const double* x, double* y, {kind} a",
+        f"{kind} j = i; {code * count} y[i] = x[{'j' if kind == 'int' else 'j % 32'}];",
+    )
+    j, a = np.arange(32, dtype=object), 3
+    for _ in range(count):
+        j, a = step(j, a)
+    x = random(32)
+    found = device.forward(f, 1, 32, {"x": x, "y": 0 * x, "a": 3})["y"]
+    assert_close(found, x[(j % 32).astype(int)])

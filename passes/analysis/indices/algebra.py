@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import count
 from typing import NamedTuple
 
@@ -118,6 +119,11 @@ class Digit:
         """Whether it depends on more than indices and counters."""
         is_tracked = self.kind in ("index", "counter", "quotient", "remainder")
         return not is_tracked or (self.kind != "counter" and self.parts[0].is_opaque)
+
+    @cached_property
+    def weight(self) -> int:
+        """The digits in it, each counted as often as it comes up."""
+        return 1 + sum(digit.weight for part in self.parts for digit in part.digits)
 
 
 class Test(NamedTuple):

@@ -24,8 +24,8 @@ from adlir.passes.support.values import (
     producer,
 )
 
-_LARGEST = 64
-"""The most terms in a form. A longer sum is treated as data."""
+_MAX_PARTS, _MAX_WEIGHT, _MAX_TERMS, _MAX_DEGREE, _MAX_BITS = 64, 64, 1024, 16, 128
+"""A larger form is treated as data, since each step of a chain of indices may double its size."""
 
 
 class Counting(NamedTuple):
@@ -78,8 +78,9 @@ class Forms:
     def of(self, value: SSAValue) -> Form:
         if value not in self._forms:
             form = self._derive(value)
-            is_small = form and len(form.digits) + len(form.base.terms) + len(form.fits) <= _LARGEST
-            self._forms[value] = form if form and is_small else Form.of(Digit("data", "data"))
+            self._forms[value] = (
+                form if form and _is_small(form) else Form.of(Digit("data", "data"))
+            )
         return self._forms[value]
 
     def _derive(self, value: SSAValue) -> Form | None:
@@ -302,6 +303,17 @@ class Forms:
         return Counting(counter, start, span, step.base, is_reversed)
 
 
+def _is_small(form: Form) -> bool:
+    polynomials = [form.base, *form.digits.values()]
+    terms = [term for polynomial in polynomials for term in polynomial.terms.items()]
+    return (
+        len(form.digits) + len(form.base.terms) + len(form.fits) <= _MAX_PARTS
+        and all(digit.weight <= _MAX_WEIGHT for digit in form.digits)
+        and len(terms) <= _MAX_TERMS
+        and all(len(symbols) <= _MAX_DEGREE and k.bit_length() <= _MAX_BITS for symbols, k in terms)
+    )
+
+
 def _made_positive(remainder: Operation) -> SSAValue | None:
     """The `a` of `(a % n + n) % n`."""
     total, divisor = producer(remainder.operands[0], arith.AddiOp), remainder.operands[1]
@@ -313,7 +325,10 @@ def _made_positive(remainder: Operation) -> SSAValue | None:
 
 def _is_known_to_host(value: SSAValue) -> bool:
     """Whether the host knows `value`, so that asking for its form cannot go round in circles."""
-    return is_computable(value, gpu.ThreadIdOp, gpu.BlockIdOp, *DIVISIONS) or (
-        (op := producer(value, *DIVISIONS, arith.MuliOp)) is not None
-        and all(map(_is_known_to_host, op.operands))
-    )
+    factors = [value]
+    for factor in factors:  # which grows meanwhile
+        if op := producer(factor, *DIVISIONS, arith.MuliOp):
+            factors += [operand for operand in dict.fromkeys(op.operands) if operand not in factors]
+        elif not is_computable(factor, gpu.ThreadIdOp, gpu.BlockIdOp, *DIVISIONS):
+            return False
+    return True
