@@ -13,7 +13,7 @@ from adlir.dialects import ad, mem, ptx, rt, simt
 from adlir.dialects.hosted import RETURN, region_name
 from adlir.dialects.signature import INTO, SCALAR_BYTES, Slot, is_real
 from adlir.parameters import select
-from adlir.passes.analysis.bit_tricks import terms, unrounded
+from adlir.passes.analysis.bit_tricks import exponentials, logarithms
 from adlir.passes.analysis.memory import Memory, Offsets, reads, writes
 from adlir.passes.rules.scalar_rules import differentiable_operands
 from adlir.passes.support.calls import Call, call_of, rule_around
@@ -146,7 +146,7 @@ class Activity:
             if (argument := request.arguments.get(slot.name))
             if argument not in self.memory.written
         }
-        """The arrays from which an integer can only be a float's bits."""
+        """The arrays from which an integer may be a float's bits."""
         for region in self.regions:
             self._edge(self._whole(region, "written"), self._whole(region, "read"))
         for op in self.ops:
@@ -257,13 +257,11 @@ class Activity:
 
     def _connect_bit_trick(self, op: Operation) -> None:
         if type(op) in (arith.SIToFPOp, arith.UIToFPOp):
-            for source in terms(op.operands[0], arith.BitcastOp, mem.LoadOp):
-                is_cast = type(source) is arith.BitcastOp
-                if is_cast or self.memory.only_root(source.operands[0]) in self._reals:
-                    self._edge(source.results[0], op.results[0])
+            for word in logarithms(op, lambda at: self.memory.only_root(at) in self._reals):
+                self._edge(word, op.results[0])
         elif type(op) is arith.BitcastOp:
-            for conversion in terms(op.operands[0], *TO_INTEGER):
-                self._edge(unrounded(conversion.operands[0]), conversion.results[0])
+            for real, word in exponentials(op, *TO_INTEGER):
+                self._edge(real, word)
 
     def state(self, value: SSAValue | Operation) -> str:
         """One of "constant", "unused" and "active"."""

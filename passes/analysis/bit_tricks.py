@@ -1,44 +1,100 @@
-"""A float's bits, read as a number, are roughly its logarithm. Kernels go both ways."""
+"""A float's bits, read as a number, are roughly its logarithm. Kernels go both ways.
+
+They also keep true integers among floats, with the same casts. What gives a trick away is a factor
+or a bias of about the size of a fraction.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from xdsl.dialects import arith, math, scf
 from xdsl.ir import Operation, OpResult, SSAValue
 
+from adlir.dialects import mem
 from adlir.passes.support.regions import yielded
-from adlir.passes.support.values import constant, producer
+from adlir.passes.support.values import constant, is_float, is_pure, producer
 
+_SUMS = (arith.AddiOp, arith.SubiOp)
 _KEEPING = (
-    *(arith.AddiOp, arith.SubiOp, arith.ExtSIOp, arith.ExtUIOp),
+    *(*_SUMS, arith.ExtSIOp, arith.ExtUIOp),
     *(arith.MinSIOp, arith.MaxSIOp, arith.MinUIOp, arith.MaxUIOp),
 )
 _SHIFTS = (arith.ShLIOp, arith.ShRSIOp, arith.ShRUIOp)
+_ROUNDINGS = (math.RoundEvenOp, math.RoundOp, math.FloorOp, math.CeilOp, math.TruncOp)
+_SCALINGS = (arith.MulfOp, arith.DivfOp, math.FmaOp)
 _MASKS = {2**bits - 1 for bits in (20, 23, 31, 52, 63)}
 """Those of a fraction, or of all but the sign."""
-_DEPTH = 8
+_FRACTION = 2**19
+"""Below the steps of any, even in the high word of a double."""
 
 
-def terms(value: SSAValue, *kinds: type[Operation]) -> list[Operation]:
-    """The operations of these kinds that `value` moves with, in steps as fine as a fraction's.
+def logarithms(conversion: Operation, holds_reals: Callable[[SSAValue], bool]) -> list[SSAValue]:
+    """The bits of floats that a conversion from an integer takes for a number."""
+    value = conversion.operands[0]
+    casts = _made_by(_reach(value, _summands, 4), arith.BitcastOp)
+    way = _reach(value, _sources, 8)
+    later = _made_by(_reach(conversion.results[0], _real_uses, 3), *_SCALINGS)
+    factors = [abs(c) for op in later for v in op.operands if (c := constant(v))]
+    if _is_biased(way) or any(max(c, 1 / c) >= _FRACTION for c in factors):
+        casts = _made_by(way, arith.BitcastOp)
+        casts += [op for op in _made_by(way, mem.LoadOp) if holds_reals(op.operands[0])]
+    return [op.results[0] for op in casts]
 
-    What becomes an exponent, or is read from one, is constant in pieces and so has no derivative.
-    """
+
+def exponentials(cast: Operation, *conversions: type[Operation]) -> list[tuple[SSAValue, SSAValue]]:
+    """The floats that become the bits which `cast` reads, each with its integer."""
+    value = cast.operands[0]
+    plain = _made_by(_reach(value, _summands, 4), *conversions)
+    found: list[tuple[SSAValue, SSAValue]] = [(op.operands[0], op.results[0]) for op in plain]
+    for op in _made_by(way := _reach(value, _sources, 8), *conversions):
+        if _is_biased(way) or _has_large_constant(_reach(op.operands[0], _real_operands, 5)):
+            rounding = producer(op.operands[0], *_ROUNDINGS) or op
+            found.append((rounding.operands[0], op.results[0]))
+    return found
+
+
+def _reach(
+    value: SSAValue, step: Callable[[SSAValue], Iterable[SSAValue]], depth: int
+) -> set[SSAValue]:
     seen, level = {value}, {value}
-    for _ in range(_DEPTH):
-        level = {source for v in level for source in _sources(v)} - seen
+    for _ in range(depth):
+        level = {other for v in level for other in step(v)} - seen
         seen |= level
-    return [op for v in seen if (op := producer(v, *kinds))]
+    return seen
 
 
-def unrounded(value: SSAValue) -> SSAValue:
-    """What a conversion to the nearest integer starts from."""
-    rounding = producer(value, math.RoundEvenOp, math.RoundOp)
-    return rounding.operands[0] if rounding else value
+def _made_by(values: Iterable[SSAValue], *kinds: type[Operation]) -> list[Operation]:
+    return [op for value in values if (op := producer(value, *kinds))]
+
+
+def _has_large_constant(values: Iterable[SSAValue]) -> bool:
+    return any(abs(constant(value) or 0) >= _FRACTION for value in values)
+
+
+def _is_biased(way: Iterable[SSAValue]) -> bool:
+    return _has_large_constant(summand for value in way for summand in _summands(value))
+
+
+def _summands(value: SSAValue) -> Sequence[SSAValue]:
+    return total.operands if (total := producer(value, *_SUMS)) else ()
+
+
+def _real_operands(value: SSAValue) -> Sequence[SSAValue]:
+    op = value.owner
+    return op.operands if isinstance(op, Operation) and is_pure(op) and is_float(value.type) else ()
+
+
+def _real_uses(value: SSAValue) -> list[SSAValue]:
+    users = (use.operation for use in value.uses if is_pure(use.operation))
+    return [op.results[0] for op in users if is_float(op.results[0].type)]
 
 
 def _sources(value: SSAValue) -> Sequence[SSAValue]:
+    """What `value` moves with, in steps as fine as a fraction's.
+
+    What becomes an exponent, or is read from one, is constant in pieces and so has no derivative.
+    """
     if not isinstance(value, OpResult):
         return ()
     op = value.op

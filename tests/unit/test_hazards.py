@@ -120,10 +120,30 @@ def test_an_infinity_on_the_way_to_a_finite_result(device, value, slope):
     assert_close(device.gradient(f, 1, N, arguments(x), "x", {"y": ones})["x"], np.resize(slope, N))
 
 
+def test_integers_that_are_kept_among_floats(device):
+    f = kernel_of(
+        "const float* x, float* y",
+        """int count = *(const int*)x;
+           y[2 * t] = x[t + 1] / count;
+           y[2 * t + 1] = __int_as_float(min(__float2int_rd(8 * x[t + 1] + 1e-6f), 7));""",
+    )
+    x = np.array([0, 0.3, 0.6], np.float32)
+    x.view(np.int32)[0] = 4
+    args, seeds = {"x": x, "y": np.zeros(4, np.float32)}, {"y": np.ones(4, np.float32)}
+    assert device.gradient(f, 1, 2, args, "x", seeds)["x"].tolist() == [0, 0.25, 0.25]
+
+
 REFUSED = {
     "fast-log": ("y[t] = __float_as_int(x[t]) * 1.19e-7f - 127;", "integer's bits"),
     "fast-exp": ("y[t] = __int_as_float((int)(12102203 * x[t]) + 1064866805);", "integer's bits"),
-    "fast-log-of-the-fraction": ("y[t] = __float_as_int(x[t]) & 0x7fffff;", "integer's bits"),
+    "fast-log-of-the-fraction": (
+        "y[t] = (__float_as_int(x[t]) & 0x7fffff) / 8388608.f;",
+        "integer's bits",
+    ),
+    "fast-exp-rounded-down": (
+        "y[t] = __int_as_float((int)floorf(12102203 * x[t] + 1064866805));",
+        "integer's bits",
+    ),
     "fast-log-from-memory": ("y[t] = *(int*)&x[t] * 1.19e-7f - 127;", "integer's bits"),
     "fast-log-of-a-double": ("y[t] = __double2hiint(x[t]) * 9.54e-7 - 1023;", "integer's bits"),
     "fast-exp-rounded": (
