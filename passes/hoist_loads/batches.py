@@ -12,7 +12,7 @@ from adlir.dialects import ad, mem, simt
 from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.indices.proofs import Unproved, prove_private
 from adlir.passes.analysis.memory import Memory, space_of, writes
-from adlir.passes.analysis.uniformity import Level, Uniformity
+from adlir.passes.analysis.uniformity import Level, Uniformity, company
 from adlir.passes.hoist_loads.rows import Rows
 from adlir.passes.support.builder import Builder, Renaming, Values
 from adlir.passes.support.launch import Launch
@@ -42,6 +42,8 @@ def batch_loops(launch: Launch, source: str, guarded: bool) -> bool:
     memory, uniformity, forms = Memory(launch.body), Uniformity(launch), Forms(launch)
     rewrites = []
     for loop in loops:
+        if uniformity.of_control(loop.op) > company(walk(loop.op)):
+            continue  # lanes would meet in different copies of a shuffle
         early = _early_loads(forms, memory, loop)
         if early is None and guarded and (loads := _guarded_loads(forms, memory, loop)):
             size = sum(size_of(accessed_type(op)) for op in loads)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import assert_close, assert_matches_differences, kernel_of, random
+from support import assert_close, assert_directional, assert_matches_differences, kernel_of, random
 
 
 @pytest.mark.parametrize("is_constant", [False, True])
@@ -190,3 +190,15 @@ def test_a_threads_last_iteration_meets_those_that_go_on(device, step):
     assert_close(device.forward(f, 1, 4, args)["out"], x + shares * x[3])
     found = device.gradient(f, 1, 4, args, "x", {"out": seed})["x"]
     assert_close(found, [*seed[:3], seed[3] + seed @ shares])
+
+
+def test_lanes_that_leave_a_loop_of_shuffles_apart(device):
+    f = kernel_of(
+        "const double* x, double* out, int n",
+        """double a = x[t];
+        for (int j = t; j < n; j += 32) a = sin(a) * __shfl_xor_sync(~0u, x[j] * a, 1);
+        out[t] = a;""",
+    )
+    args = {"x": random(306), "out": np.zeros(32), "n": 306}
+    assert_directional(device, f, 1, 32, args, "x", {"out": random(32, seed=1)})
+    assert_directional(device, f, 1, 32, args | {"n": 50}, "x", {"out": random(32, seed=1)})
