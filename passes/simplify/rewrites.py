@@ -231,5 +231,7 @@ def _table_entry(load: Operation) -> SSAValue | None:
     if len(data) < size_of(kind):
         return None
     number = kind.unpack(data, 1)[0] if is_float(kind) else int.from_bytes(data, "little")
+    if number != number:  # as a constant, it would lose its bits
+        return None
     b = Builder.before(load)
     return b.offset(b.zero(kind), number) if kind == mem.ptr else b.const(number, kind)

@@ -115,12 +115,12 @@ def test_a_constant_keeps_its_bits_where_they_are_a_nan(device):
         """out[0] = __int_as_float(-1), out[1] = __int_as_float(0x7f800001);
         out[2] = marks[int(out[2])];
         asm("mov.f32 %0, 0fFFFFFFFC;" : "=f"(out[3]));
-        out[4] = NAN, *narrow = __ushort_as_half(0xffff);""",
+        out[4] = NAN, out[5] = marks[i], *narrow = __ushort_as_half(0xffff);""",
         """#include <cuda_fp16.h>
         __device__ const float marks[2] = {__builtin_bit_cast(float, -5000000)};""",
     )
-    after = device.forward(f, 1, 1, {"out": np.zeros(5, "f4"), "narrow": np.zeros(1, "f2")})
-    assert after["out"].view("i4").tolist() == [-1, 0x7F800001, -5000000, -4, 0x7FC00000]
+    after = device.forward(f, 1, 1, {"out": np.zeros(6, "f4"), "narrow": np.zeros(1, "f2")})
+    assert after["out"].view("i4").tolist() == [-1, 0x7F800001, -5000000, -4, 0x7FC00000, -5000000]
     assert after["narrow"].view("i2") == -1
 
 
