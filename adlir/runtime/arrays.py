@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import sys
+import weakref
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
@@ -213,9 +214,19 @@ def as_array(x: Any) -> Array:
         array = inner.view(module.from_dlpack(shared))
     except (BufferError, RuntimeError, ValueError) as problem:
         raise TypeError(f"DLPack cannot share it: {problem}") from None
+    if array.device != CPU:
+        stream = module.cuda.get_current_stream(array.device)
+        weakref.finalize(array.owner, _give_back, x, stream).atexit = False
     namespace = x.__array_namespace__() if hasattr(x, "__array_namespace__") else None
     dtype = BFLOAT16 if shared.is_changed else array.dtype
     return array._replace(library=_Foreign(inner, namespace, shared.is_changed), dtype=dtype)
+
+
+def _give_back(lent: Any, stream: Any) -> None:
+    """Its library knows nothing of our stream, and may reuse the memory once `lent` is dropped."""
+    with suppress(cupy().cuda.runtime.CUDARuntimeError):  # which the stream's next use reports
+        if not (stream.ptr and stream.is_capturing()):
+            stream.synchronize()
 
 
 def assign(target: Array, source: Array) -> None:

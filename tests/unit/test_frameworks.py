@@ -70,6 +70,23 @@ def test_jax_arrays(device, monkeypatch):
 
 
 @needs_gpu
+def test_a_foreign_array_on_a_gpu_is_not_reused_while_a_kernel_reads_it():
+    """Its owner works on another stream, and overwrites it as soon as the call is over."""
+    cupy = pytest.importorskip("cupy")
+    body = "for (int k = 0; k < n; k++) out[i] = sin(out[i]) * 0 + x[k % 64];"
+    f, theirs = (
+        kernel_of("const volatile double* x, double* out, int n", body),
+        cupy.cuda.Stream(True),
+    )
+    for value in (1, 2, 3):
+        x, out = cupy.full(64, value, float), cupy.zeros(32)
+        f(1, 32, (Capsule(x), out, 100_000))
+        with theirs:
+            x.fill(-1)
+        assert out.tolist() == [value] * 32
+
+
+@needs_gpu
 @pytest.mark.parametrize("name", ["cupy", "torch"])
 def test_work_is_ordered_on_the_current_stream(name):
     """On any other stream, the gradient would read `x` before the slow product has filled it."""
