@@ -193,5 +193,7 @@ class Gatherer:
             return
         total = sums.total(b, target)
         if target.root not in self.fresh:
-            total = b.add(old or b.load(pointer, target.kind), total)
+            # What gets nothing may be a struct's integer, which adding zero could change.
+            old = old or b.load(pointer, target.kind)
+            total = b.select(b.compare("une", total, 0), b.add(old, total), old)
         b.store(total, pointer)

@@ -115,6 +115,22 @@ def test_into_keeps_the_integers_of_a_struct(device, threads):
     np.testing.assert_array_equal(found["id"], sums["id"])
 
 
+def test_a_gather_keeps_the_integer_after_a_row(device, remarks):
+    f = kernel_of(
+        "const Row* p, float* y",
+        "const Row& r = p[blockIdx.x]; y[i] = r.v[t] + (t + 1 < r.n ? r.v[t + 1] : 0);",
+        "struct Row { float v[4]; int n; };",
+    )
+    rows, sums = np.zeros((2, 3), [("v", "f4", 4), ("n", "i4")])
+    rows["n"], sums["n"] = 3, [-(2**31), -5000000, -1]
+    placed = device.put({"p": rows, "y": np.zeros(12, "f4"), "dy": np.ones(12, "f4"), "dp": sums})
+    p, y, dy, dp = placed.values()
+    found = device.get(adlir.vjp(f, "p", "y")(3, 4, (p, y), seeds={"y": dy}, into={"p": dp}))["p"]
+    assert "p is gathered" in remarks()
+    assert_close(found["v"], [[1, 2, 2, 1]] * 3)
+    np.testing.assert_array_equal(found["n"], sums["n"])
+
+
 def test_primal_keeps_the_order_of_a_sum(device):
     f = kernel_of(
         PARAMETERS, "double s = 0; for (int k = 0; k < n; k++) s += sin(x[i] * w[k]); y[i] = s;"
