@@ -89,6 +89,7 @@ class Nest:
         for whole in (*self.threads, *self.counters.values()):
             self.ranges.require(whole.extent, MAX_EXTENT)
         self.axes_of = cache(self._axes_of)
+        self.stride = cache(self._stride)
 
     @property
     def leaves(self) -> list[Axis]:
@@ -223,7 +224,7 @@ class Nest:
         inputs = [*value.op.operands, *(yielded(value) if type(value.op) is scf.IfOp else ())]
         return frozenset().union(*map(self.axes_of, inputs))
 
-    def stride(self, value: SSAValue, along: Axis) -> int | None:
+    def _stride(self, value: SSAValue, along: Axis) -> int | None:
         """How much an integer or a pointer grows with a leaf, if that is a constant."""
         if along not in self.axes_of(value):
             return 0

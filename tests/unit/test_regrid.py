@@ -66,3 +66,12 @@ def test_with_and_without_the_pass(device, name):
         assert ("regrid: " in back.explain(*shape(m, n), tuple(args.values()))) != bool(off)
         seeds = {"y": random(9000, seed=3)}
         assert_directional(device, f, *shape(m, n), args, ("a", "b"), seeds, disable=disable)
+
+
+def test_an_index_whose_sums_share_their_terms(device):
+    chain = "{ int next = p + q; q = p; p = next; }" * 36
+    body = f"""int p = i, q = 0; {chain}
+        {OVER} sum += a[k + p * m] * b[k * n + i / 8]; y[i] = sum;"""
+    arrays = {key: random(200, seed=k) for k, key in enumerate("aby")}
+    args, seeds = arrays | {"m": 0, "n": 8, "depth": 20}, {"y": random(200, seed=3)}
+    assert_directional(device, kernel_of(PARAMETERS, body), 2, 32, args, ("a", "b"), seeds)
