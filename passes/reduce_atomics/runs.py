@@ -98,11 +98,15 @@ class _Run:
         self.size = size_of(self.kind)
         self.bytes = len(ops) * self.size
         start, self.shift = split_constant(ops[0].operands[0])
-        self.root, amounts = offsets_of(start)
-        self.amounts = tuple(amounts)
+        self.root = base_of(start)
         self.is_aligned = any(number(op, "align") >= VECTOR_BYTES for op in ops)
         self.is_one_atomic = self.is_aligned and self.bytes == VECTOR_BYTES and self.kind == f32
         """As a `float4` is, from compute capability 9.0 on."""
+
+    @property
+    def amounts(self) -> tuple[SSAValue, ...]:
+        """One may come from a load that another run replaces."""
+        return tuple(offsets_of(split_constant(self.ops[0].operands[0])[0])[1])
 
     def start(self, b: Builder) -> SSAValue:
         """The bytes from the root to the lane's run."""

@@ -71,3 +71,19 @@ def test_the_fields_of_a_vector(device, shift):
     assert "add.v4.f32" in back.ptx(1, BLOCK, tuple(arrays.values()))
     back(1, BLOCK, tuple(args.values()), seeds={"y": rest["y"]}, into=into)
     assert_close(device.get(into)["p"], 1 + np.outer(np.bincount(at, seed), [1, 2, 3, 0]))
+
+
+def test_a_run_starts_where_another_run_says(device, remarks):
+    f = kernel_of(
+        "const double* x, const double* w, const long long* table, double* y",
+        """const long long* row = table + 4 * i;
+        long long bytes = row[0], count = row[1] + row[2] + row[3];
+        const double *p = (const double*)((const char*)x + bytes), *v = w + 4 * i;
+        y[i] = (p[0] * p[1] + p[2] * p[3] + v[0] + v[1] + v[2] + v[3]) * count + w[count];""",
+    )
+    x, table = random((5, 4)), np.ones((32, 4), np.int64)
+    table[:, 0] = 32 * (np.arange(32) % 5)
+    args = {"x": x, "w": random(128), "table": table, "y": np.zeros(32)}
+    found = device.gradient(f, 1, 32, args, ("x", "w"), {"y": np.ones(32)})["x"]
+    assert "x gets runs of 4" in remarks()
+    assert_close(found, 3 * x[:, [1, 0, 3, 2]] * np.bincount(np.arange(32) % 5)[:, None])
