@@ -10,8 +10,8 @@ come in any order. An iteration then costs one shuffle, and `f` is evaluated onc
 
 from __future__ import annotations
 
-from xdsl.dialects import gpu, scf
-from xdsl.dialects.builtin import f64, i1, i32, i64
+from xdsl.dialects import arith, gpu, scf
+from xdsl.dialects.builtin import IntegerType, i1, i32, i64
 from xdsl.ir import Block, Operation, SSAValue
 
 from adlir.dialects import ad, mem, simt
@@ -30,6 +30,7 @@ from adlir.passes.support.remarks import remark
 from adlir.passes.support.slices import is_made_of, slice_of
 from adlir.passes.support.values import (
     accessed_type,
+    bits,
     captured,
     constant,
     is_computable,
@@ -155,9 +156,10 @@ class _Rotation:
                 continue
             if is_pointer(value.type):
                 value = b.op(mem.AddressOp, value, to=i64)
-            value = b.resize(value, f64 if is_float(value.type) else i64)
-            same = "oeq" if is_float(value.type) else "eq"
-            agrees = b.and_(agrees, b.compare(same, value, b.shuffle("idx", -1, value, 0)))
+            if is_float(value.type):  # the sign of a zero can choose an address
+                value = b.op(arith.BitcastOp, value, to=IntegerType(bits(value.type)))
+            value = b.resize(value, i64)
+            agrees = b.and_(agrees, b.compare("eq", value, b.shuffle("idx", -1, value, 0)))
         return [agrees if constant(agrees) else b.compare("eq", b.ballot(-1, agrees), -1)]
 
     def at(
