@@ -160,7 +160,7 @@ def first_decision(module: ModuleOp) -> Place | None:
     names = ("drop-diagnostics", "simplify", "scalarize")
     _run(module := module.clone(), [PASSES[name]() for name in names])
     launch = ir.launches(module)[0]
-    found = decisions(launch.body)
+    found = decisions(launch)
     return (place_of(found[0]) or place_of(launch.kernel)) if found else None
 
 

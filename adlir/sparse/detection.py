@@ -26,6 +26,8 @@ class Detected:
     """The integer scalars and the arrays whose integers the pattern may depend on."""
     period: int = 1
     """It may also depend on the arrays' addresses modulo this."""
+    reads_texels: bool = False
+    """Whether it depends on the contents of a texture, which no later call can compare."""
     is_traced: bool = False
 
 
@@ -54,9 +56,8 @@ def detect(problem: Problem, order: int) -> Detected:
     if (wrt, of) == (problem.wrt, problem.of):
         watched = frozenset()  # nothing rests on the blocks, for the offsets are only a hint
     pattern = _spread(traced.pattern, rows, of if order == 1 else wrt, columns, wrt)
-    return Detected(
-        pattern, wrt, of, offsets, watched | traced.watched, traced.period, is_traced=True
-    )
+    inputs = watched | traced.watched, traced.period, traced.reads_texels
+    return Detected(pattern, wrt, of, offsets, *inputs, is_traced=True)
 
 
 def _total(spans: dict[str, range]) -> int:

@@ -84,6 +84,8 @@ class Plan:
 
     def may_serve(self, problem: Problem, device: Device) -> bool:
         """As far as the host can tell."""
+        if self.detected.reads_texels:
+            return False
         values = problem.call.values
         return self._sizes == _sizes(problem, device, self.detected.period) and all(
             values[name] == value for name, value in self._integers.items()

@@ -28,6 +28,7 @@ class Traced(NamedTuple):
     """The slots whose integers it may depend on."""
     period: int
     """It may depend on the arrays' addresses modulo this."""
+    reads_texels: bool
 
 
 def trace(problem: Problem, order: int = 1) -> Traced:
@@ -48,7 +49,8 @@ def trace(problem: Problem, order: int = 1) -> Traced:
             if order == 2:
                 log, roots = closure.mirrored(log, roots, columns)
             pattern = closure.close(log, roots, columns)
-            return Traced(pattern, frozenset(findings["watched"]), findings["period"])
+            watched = frozenset(findings["watched"])
+            return Traced(pattern, watched, findings["period"], "texels" in findings)
         except closure.TooDense as excess:
             cause = f"the pattern is too dense: it has more than {excess.limit:,} entries"
             if excess.site is not None and findings["sites"][excess.site][1]:

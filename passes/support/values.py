@@ -80,11 +80,15 @@ def is_pure(op: Operation) -> bool:
     return type(op) in _PURE or op.name.startswith(("arith.", "math."))
 
 
+def reads_texture(op: Operation) -> bool:
+    return type(op) is ptx.AsmOp and op.reads_texture
+
+
 def is_speculatable(op: Operation) -> bool:
     """Pure, and defined whatever the operands are."""
     if type(op) in DIVISIONS:
         return constant(op.operands[1]) not in (None, 0, -1)
-    return is_pure(op) and not (type(op) is ptx.AsmOp and op.reads_texture)
+    return is_pure(op) and not reads_texture(op)
 
 
 def is_computable(value: SSAValue, *banned: type[Operation]) -> bool:

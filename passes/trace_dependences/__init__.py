@@ -12,7 +12,7 @@ from adlir.passes.rules.legality import check_differentiable
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.launch import CONVERGED, OUTPUTS, KernelPass, Launch
 from adlir.passes.support.regions import body_ops, erase
-from adlir.passes.support.values import refusal, text
+from adlir.passes.support.values import reads_texture, refusal, text
 from adlir.passes.trace_dependences.addresses import address_period
 from adlir.passes.trace_dependences.buffers import Buffers
 from adlir.passes.trace_dependences.graph import Graph
@@ -61,6 +61,8 @@ class TraceDependencesPass(KernelPass):
 
         source, b = body_ops(launch.body), Builder.at_end(launch.body)
         inputs = {"watched": needs.watched(request), "period": address_period(needs)}
+        if any(reads_texture(op) and op.results[0] in needs.computed for op in needs.ops):
+            inputs["texels"] = True
         graph = Graph(launch, b, self.order)
         buffers = Buffers(launch, b, request, needs, graph)
         Tracer(needs, graph, buffers).run(b, source)

@@ -11,7 +11,7 @@ from xdsl.dialects import scf
 from xdsl.ir import Operation, SSAValue
 
 from adlir.dialects import mem, simt
-from adlir.dialects.signature import SCALAR_BYTES, is_real
+from adlir.passes.analysis.decisions import reals_of
 from adlir.passes.analysis.memory import Memory, Offsets, may_wait, reads, space_of, writes
 from adlir.passes.support.launch import Launch
 from adlir.passes.support.regions import Loop, implied_by, yielded
@@ -195,10 +195,8 @@ class Taint:
                     if (is_float_access and space == "global") or (is_unordered and not writes(op)):
                         self._connect(("found", op), [_FLOATS])
             if layout := layouts[launch.label(root)] if space == "global" else None:
-                for scalar, offset, length in layout.fields:
-                    if is_real(scalar):
-                        size = SCALAR_BYTES[scalar] * length
-                        stored[_Class(Offsets(offset, layout.size), size, False)].append(_FLOATS)
+                for real in reals_of(layout):
+                    stored[_Class(*real, False)].append(_FLOATS)
             for cell, causes in stored.items():
                 self._connect((root, cell, "written"), causes)
             for cell, results in loaded.items():

@@ -45,6 +45,11 @@ struct Rates { double drag; float lift; };
 void bodies(const Body* b, Rates r, double* y, int n) {
     for (int i = 0; i < n; i++) y[i] = b[i].mass * r.drag + b[i].speed[b[i].kind] * r.lift;
 }
+double by_sign(const double* x) { return x[1 + (((const int*)x)[1] < 0)]; }
+double by_union(const double* x, double a, int n) {
+    union { double real; int words[2]; } both[2] = {{a}, {a}};
+    return x[1 + (both[n].words[1] < 0)];
+}
 """
 N = 20
 
@@ -141,6 +146,13 @@ def test_where_values_decide_each_call_finds_its_pattern(module):
         assert_close(jacobian(at, np.zeros(N), N).toarray(), wanted, 1e-7)
     with pytest.warns(UserWarning, match="<source>:32:.*the pattern is that of this call"):
         assert adlir.sparsity(f, "x", "y")(x, np.zeros(N), N).nnz == N
+
+
+def test_the_bits_of_a_float_decide_too(module):
+    by_sign, by_union = (adlir.jacobian(module[name], "x") for name in ("by_sign", "by_union"))
+    for a, wanted in ((1.0, [[0, 1, 0]]), (-1.0, [[0, 0, 1]])):
+        assert by_sign(np.full(3, a)).toarray().tolist() == wanted
+        assert by_union(np.ones(3), a, 1).toarray().tolist() == wanted
 
 
 def test_structs_count_their_reals_in_order(module):

@@ -2,9 +2,12 @@
 
 import numpy as np
 import pytest
-from support import Device, assert_close, has_gpu, marked_line, random, refusal
+from support import Device, assert_close, has_gpu, kernel_of, marked_line, random, refusal
 
 import adlir
+from adlir.job import NO_CODE
+from adlir.runtime.arrays import as_array
+from adlir.runtime.work import Work
 
 SOURCE = """
 #include <adlir.h>
@@ -36,6 +39,23 @@ def test_refusals():
     with refusal("'tex2D' runs only on a GPU"):
         module["weighted"](1, 8, args)
     assert "tex.2d.v4.f32.f32" in adlir.vjp(module["ruled"]).ptx(1, 8, args)
+
+
+@pytest.mark.parametrize(
+    ("value", "decides"),
+    [
+        ("x[tex1Dfetch<int>(table, i)]", True),
+        ("x[tex1Dfetch<float>(table, i) > 0]", True),
+        ("x[i * i] * tex1Dfetch<float>(table, i)", False),
+    ],
+)
+def test_a_pattern_that_texels_decide_is_marked(value, decides):
+    f = kernel_of("const float* x, float* y, cudaTextureObject_t table", f"y[i] = {value};")
+    problem = adlir.jacobian(f)._bind(1, 2, (np.zeros(2, "f4"), np.zeros(2, "f4"), 0), 0)
+    work = Work(problem.call.geometry, {**problem.call.values, "trace log": as_array(np.zeros(8))})
+    program = f._entry.program(problem.job("trace", NO_CODE), work, problem.runner)
+    assert ("texels" in program.data["findings"]["trace"]) == decides
+    assert bool(f._entry.first_decision()) == decides
 
 
 @pytest.mark.skipif(not has_gpu(), reason="no GPU")
