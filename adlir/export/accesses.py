@@ -16,6 +16,7 @@ from adlir.export import syntax
 from adlir.export.arithmetic import with_sign
 from adlir.export.syntax import ATOM, SUM, UNARY, Expr, binary, c_type, call
 from adlir.passes.analysis.memory import Memory, space_of
+from adlir.passes.emit.gpu import check_atomic
 from adlir.passes.support.values import (
     accessed_type,
     bits,
@@ -134,6 +135,8 @@ class Accesses:
         else:
             own = (syntax.SIGNED if update in ("min", "max") else syntax.UNSIGNED)[bits(kind)]
         spaces = {space_of(root) for root in self.memory.targets(op.operands[0])}
+        if spaces != {"local"}:
+            check_atomic(op, self.memory)
         if "local" in spaces and not op.name.startswith("mem."):
             function = f"adlir::{update}_anywhere"
         return call(function, own, pointer.to(f"{own}*"), *(v.to(own) for v in reversed(values)))

@@ -48,7 +48,9 @@ def is_used_with_sign(value: SSAValue) -> bool:
 def compute(op: Operation, operands: Sequence[Expr]) -> Expr:
     name, kind = function_name(op), c_type(op.results[0].type)
     if name == "select":
-        return choice(operands[0], operands[1], operands[2].to(operands[1].type))
+        is_narrowed = operands[1].type == "unsigned" and kind != "int"  # as threadIdx.x is
+        then = operands[1].to(kind) if is_narrowed else operands[1]
+        return choice(operands[0], then, operands[2].to(then.type))
     if name == "bitcast":
         return call(f"adlir::bit_cast<{kind}>", kind, operands[0].to(c_type(op.operands[0].type)))
     if is_float(op.operands[0].type):
@@ -61,8 +63,8 @@ def _on_integers(op: Operation, name: str, kind: str, operands: Sequence[Expr]) 
     signed, unsigned = ([with_sign(v, width, sign) for v in operands] for sign in (True, False))
     if width == 1:
         return _on_truths(op, name, kind, operands)
-    if name == "index_cast" and first.type == "unsigned":  # a thread's or a block's index
-        return first if kind == "int" else first.to(kind)
+    if name == "index_cast" and (first.type, kind) == ("unsigned", "int"):
+        return first  # a thread's or a block's index
     if name in ("extsi", "sitofp", "index_cast", "trunci", "extui", "uitofp"):
         if kind == "bool":
             return binary(binary(first, "&", Expr("1", "int")), "!=", Expr("0", "int"))

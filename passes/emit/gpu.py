@@ -22,6 +22,7 @@ from adlir.passes.support.values import (
     is_computable,
     is_pure,
     number,
+    refusal,
     size_of,
     text,
     walk,
@@ -53,12 +54,14 @@ def is_long(launch: Launch) -> bool:
     return arithmetic_cost(walk(launch.body)) > _LONG_KERNEL
 
 
-def is_packed(op: Operation, memory: Memory) -> bool:
-    """Whether an access promises no alignment, and its offsets show that it has none."""
+def check_atomic(op: Operation, memory: Memory) -> None:
+    """Refuses one that promises no alignment, if its offsets show that it has none."""
     size = size_of(accessed_type(op))
     offsets = (at.unbounded() for at in memory.targets(op.operands[0]).values())
     is_off = any(at.period != 1 and gcd(at.start, at.period) % size for at in offsets)
-    return is_off and number(op, "align", size) < size
+    if is_off and number(op, "align", size) < size:
+        cause = "a GPU cannot add atomically to a member of a packed struct"
+        raise refusal(op, cause, "align the members whose derivatives you need")
 
 
 def unroll_count(loop: Loop) -> int:

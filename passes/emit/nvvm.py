@@ -16,10 +16,10 @@ from adlir.dialects import mem, ptx, simt
 from adlir.dialects.signature import padded
 from adlir.passes.emit import assembly, functions, printing, vectors
 from adlir.passes.emit.gpu import (
+    check_atomic,
     has_sine_and_cosine,
     is_alone,
     is_long,
-    is_packed,
     is_quick_division,
     place_shared,
     unroll_count,
@@ -35,7 +35,6 @@ from adlir.passes.support.values import (
     deep_recursion,
     is_pointer,
     number,
-    refusal,
     text,
 )
 
@@ -186,9 +185,8 @@ class NvvmEmitter(Emitter):
 
     def atomic(self, op: Operation, spaces: set[str], scope: str = "") -> str:
         scope = f'syncscope("{"block" if spaces == {"shared"} else "device"}") '
-        if spaces != {"local"} and is_packed(op, self.memory):
-            cause = "a GPU cannot add atomically to a member of a packed struct"
-            raise refusal(op, cause, "align the members whose derivatives you need")
+        if spaces != {"local"}:
+            check_atomic(op, self.memory)
         if "local" not in spaces or op.name.startswith("mem."):
             return super().atomic(op, spaces, scope)
         # The hardware has no atomics on a thread's own memory.

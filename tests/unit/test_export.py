@@ -33,6 +33,26 @@ __global__ void k(const double* x, Shape s, double* stream, double* out) {
     if (i < s.n) stream[i] *= sum, atomicAdd(out + (i * 2654435761u >> 30), sum * x[i]);
 }
 """
+PACKED = """struct __attribute__((packed)) Item { char tag; float value; };
+__global__ void k(const Item* p, float* out) { out[threadIdx.x] = p[p[threadIdx.x].tag].value; }"""
+INDICES = """gpu.module @kernels {
+  gpu.func @k(%x: memref<?xf64>, %out: memref<?xf64>, %m: i32, %n: index) kernel {
+    %t = gpu.thread_id x
+    %zero = arith.constant 0 : index
+    %narrow = arith.index_cast %t : index to i32
+    %gap = arith.subi %narrow, %m : i32
+    %wide = arith.index_cast %gap : i32 to index
+    %is_first = arith.cmpi eq, %t, %zero : index
+    %chosen = arith.select %is_first, %t, %n : index
+    %sum = arith.addi %wide, %chosen : index
+    %long = arith.index_cast %sum : index to i64
+    %factor = arith.sitofp %long : i64 to f64
+    %v = memref.load %x[%t] : memref<?xf64>
+    %product = arith.mulf %v, %factor : f64
+    memref.store %product, %out[%t] : memref<?xf64>
+    gpu.return
+  }
+}"""
 
 
 def export(device, folder, source, wrt, of, *options):
@@ -105,6 +125,15 @@ def test_pointers_that_are_loaded(device, tmp_path):
 
 
 @needs_nvcc
+def test_an_index_has_a_sign_and_64_bits(device, tmp_path):
+    (path := tmp_path / "k.mlir").write_text(INDICES)
+    back = Exported(device, tmp_path, path, "k", ["x"], ["out"], ["--block=2"])
+    args = device.put({"x": np.ones(2), "out": np.zeros(2), "m": 5, "n": 2**40})
+    grads = back(adlir.load(path)["k"], 1, 2, tuple(args.values()), {"out": args["x"]})
+    assert grads["x"].tolist() == [-5, 2**40 - 4]
+
+
+@needs_nvcc
 def test_one_program_may_include_several(tmp_path):
     for name in ("k", "other"):
         (path := tmp_path / "source.cu").write_text(SQUARE.replace(" k(", f" {name}("))
@@ -127,6 +156,7 @@ def test_it_has_the_users_names_and_lines(capsys):
     [
         ("double k(double x) { return x; }", "--wrt=x", "is a host function"),
         ("__global__ void k(float** p) { p[0][0] *= 2; }", "--wrt=p", "points to pointers"),
+        (PACKED, "--wrt=p", "a packed struct"),
         (SQUARE, "--example=m=1", "'m', which is no array or integer"),
         (SQUARE, "--example=n=99999999999", "'n' is out of range"),
     ],
