@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -81,6 +82,9 @@ def choose(f: Kernel | Function, wrt: Names, of: Names) -> Chosen:
             hint = f"these count only if named: {', '.join(dict.fromkeys(names))}" if names else ""
             cause = f"there is nothing to differentiate: {empty} is empty"
             raise AdlirError(cause, entry.place, hint)
+        for name, place in entry.passed_rules():
+            cause = f"host code calls '{name}', and is differentiated without its rule"
+            warnings.warn(f"{place}: {cause}", stacklevel=3)
         return chosen
 
 

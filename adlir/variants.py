@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from types import ModuleType
@@ -204,6 +205,18 @@ class Entry:
 
         found = cache.remembered([self.identity, "decision"], find)
         return Place(*found) if found else None
+
+    def passed_rules(self) -> list[tuple[str, Place]]:
+        """The functions whose custom derivatives its host code goes without."""
+
+        def find() -> Any:
+            from adlir.frontend.host.function import passed_rules
+
+            return passed_rules(self.llvm, self.source)
+
+        if not (self.hosted and re.search("__adlir_[vj][jv]p_", self.llvm)):
+            return []
+        return [(name, Place(*at)) for name, at in cache.remembered([self.identity, "rules"], find)]
 
     def is_aligned(self, values: Mapping[str, Any]) -> bool:
         """Whether a derivative's accesses may be as wide as the kernel's own."""

@@ -308,3 +308,13 @@ def test_a_rule_takes_adjoints_from_other_lanes_where_its_own_is_zero(device):
     f = kernel_of(ARRAYS, "double sum = pair(x[i]); if (i % 2) out[i] = sum;", before)
     args, seed = {"x": random(4), "out": np.zeros(4), "n": 4}, random(4, seed=1)
     assert_close(device.gradient(f, 1, 4, args, "x", {"out": seed})["x"], seed[[1, 1, 3, 3]])
+
+
+def test_host_code_stops_gradients_and_warns_of_a_rule_that_it_goes_without():
+    f = adlir.compile("""#include <adlir.h>
+    __host__ __device__ double square(double a) { return a * a; }
+    __device__ void through(double a, double d, double& da) { da = d; }
+    ADLIR_VJP(square, through);
+    double f(double a) { return square(a) * adlir::stop_gradient(a); }""")["f"]
+    with pytest.warns(UserWarning, match="<source>:2: host code calls 'square'"):
+        assert adlir.grad(f)(3.0)["a"] == 18

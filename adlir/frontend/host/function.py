@@ -22,15 +22,18 @@ from adlir.frontend.host.parameters import WRAPPER, Wrapper
 from adlir.frontend.host.pointers import Pointers
 from adlir.frontend.host.regions import Regions
 from adlir.frontend.host.sharing import compared, globals_of
+from adlir.frontend.llvm.calls import readable
+from adlir.frontend.llvm.custom import functions_with_rules
 from adlir.frontend.llvm.debug_info import DebugInfo, debug_of
 from adlir.frontend.llvm.flow_graph import build_graph
+from adlir.frontend.llvm.inliner import reached
 from adlir.frontend.llvm.instructions import Variables
 from adlir.frontend.llvm.kernel import empty_kernel, parse_blocks
 from adlir.frontend.llvm.layouts import Layouts, widen_subscript_bounds
 from adlir.frontend.llvm.markers import resolve_shadows
 from adlir.frontend.llvm.moves import retype_moves
 from adlir.frontend.llvm.structure import structure
-from adlir.frontend.llvm.syntax import Unsupported
+from adlir.frontend.llvm.syntax import ModuleText, Unsupported
 from adlir.frontend.llvm.uses import refine
 from adlir.frontend.source import Source
 from adlir.passes.support.builder import Builder
@@ -74,6 +77,18 @@ def import_host(llvm: str, entry: str, source: Source) -> ModuleOp:
     return module_of(kernel)
 
 
+def passed_rules(llvm: str, source: Source) -> list[tuple[str, Place]]:
+    """The functions that host code calls, though they have rules, which are for the device."""
+    device_text, host_text = split_sides(llvm)
+    module, ruled = ModuleText(host_text), functions_with_rules(device_text)
+    debug = DebugInfo(module, source.name)
+    return [
+        (readable(f), debug.place(debug_of(module.functions[f][2])) or Place(source.name))
+        for f in reached(module, entry_symbol(host_text))
+        if f in ruled and f in module.functions
+    ]
+
+
 def _type_memory(body: Block, buffers: HostBuffers) -> None:
     for root in buffers.shadows:
         for access in Pointers(body).by_root.get(root, ())[:1]:
@@ -93,7 +108,8 @@ def _place_memory(kernel: gpu.FuncOp, lowering: HostLowering) -> Hosted:
     regions = Regions(body, buffers.checked, lowering.kernels, lowering.variables)
     slots = refine(body, buffers.slots, regions.pointers)
     addressing = Addressing(body, regions, buffers.layouts)
-    pairs, measured = list(zip(slots, body.args, strict=True)), compared(body, regions.pointers)
+    pairs = list(zip(slots, body.args, strict=True))
+    measured = compared(body, regions.pointers, [found.ranges for found in lowering.kernels])
     hosted = Hosted(
         addressing.count,
         tuple(regions.placement(slot, given) for slot, given in pairs if regions.is_address(given)),

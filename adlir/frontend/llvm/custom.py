@@ -78,6 +78,10 @@ def inline_all(module: ModuleText, kernel: str, check: Callable[[ModuleText], No
     return inliner.run(module.text, [kernel])
 
 
+def functions_with_rules(text: str) -> set[str]:
+    return {SYMBOL.findall(fields)[0] for _, _, fields in _ENTRY.findall(text)}
+
+
 def _declared(text: str) -> str:
     return inliner.declare(text, re.findall(r'@"(?:__adlir_\w+|ruled|plain|adapter) [^"]*"', text))
 

@@ -5,7 +5,7 @@
 
 extern "C" {
 // Each stands for something done to every scalar of a value of the type of `shape`.
-__device__ void __adlir_each_stop(void* shape, void* value, void*, int);
+__host__ __device__ void __adlir_each_stop(void* shape, void* value, void*, int);
 __device__ void __adlir_each_zero(void* shape, void* value, void*, int);
 __device__ void __adlir_each_port(void* shape, void* ports, void*, int call);
 __device__ void __adlir_each_attach(void* shape, void* value, void* ports, int);
@@ -50,8 +50,8 @@ template <int N> using Indices = __make_integer_seq<Sequence, int, N>;
 // Room for a T, which is not constructed.
 template <class T> union Cell {
   T value;
-  __ADLIR_MEMBER Cell() {}
-  __ADLIR_MEMBER ~Cell() {}
+  __host__ __ADLIR_MEMBER Cell() {}
+  __host__ __ADLIR_MEMBER ~Cell() {}
 };
 template <> union Cell<void> {};
 template <int K, class T> struct Leaf { Cell<T> cell; };
@@ -305,9 +305,7 @@ namespace adlir {
 
 template <class T> __host__ __device__ __ADLIR_INLINE T stop_gradient(T value) {
   __ADLIR_REQUIRE(!__is_pointer(T), "stop_gradient takes a value: give it what the pointer points to");
-#ifdef __CUDA_ARCH__
   __ADLIR_EACH(stop, T, __builtin_addressof(value), 0, 0)
-#endif
   return value;
 }
 
