@@ -10,6 +10,8 @@ from adlir.dialects.protocol import ADJOINTS, LIVE, PRIMAL, SECONDS, TAGS, TANGE
 from adlir.errors import AdlirError, Place
 from adlir.hosted import tags
 from adlir.hosted.arena import Arena
+from adlir.launches.windows import Span
+from adlir.machine import bits
 from adlir.machine.kinds import Reals
 from adlir.machine.machine import Machine
 from adlir.machine.sums import Sum
@@ -22,6 +24,8 @@ class Transfers:
         self.arena, self.machine = arena, machine
         self._brought: dict[int, Sequence[Reals]] = {}
         """By ticket, the varied reals of the downloads that may be reversed."""
+        self._bits: dict[int, tuple[Place, list[Span]]] = {}
+        """Likewise, the offsets of those that a kernel stored as integers."""
 
     def _part(self, plane: int, address: int, nbytes: int) -> np.ndarray | None:
         return self.arena.bytes_at(plane, address, nbytes) if plane in self.arena.planes else None
@@ -49,6 +53,8 @@ class Transfers:
             tags.mark(marks, reals)
             if ADJOINTS in self.arena.planes:
                 self._brought[ticket] = reals
+        if is_active and (spans := self.machine.bits_in(source, nbytes)):
+            self._bits[ticket] = where, [(start - source, end - source) for start, end in spans]
         return ticket
 
     def reverse_upload(self, address: int, nbytes: int, ticket: int) -> None:
@@ -61,6 +67,10 @@ class Transfers:
     def reverse_download(self, address: int, nbytes: int, ticket: int) -> None:
         parts = [self._part(plane, address, nbytes) for plane in (ADJOINTS, SECONDS)]
         present = [part for part in parts if part is not None]
+        if found := self._bits.pop(ticket, None):
+            where, spans = found
+            if any(part[start:end].any() for part in present for start, end in spans):
+                raise bits.refusal(where)
         if (reals := self._brought.pop(ticket, None)) and any(map(self.machine.counts, present)):
             kinds = tags.mark(np.zeros(nbytes, np.uint8), reals)
             first, second = (self._only_reals(part, kinds) for part in parts)

@@ -125,9 +125,12 @@ class Shape:
     windows: list[Window]
     unrepeatable: Place | None
     """Where a second run on the same data may go another way, at an atomic whose result is used."""
+    measured: Slots
+    """The windows whose addresses it takes for numbers."""
 
     def __init__(self, at: Placed) -> None:
         self.windows, self.unrepeatable = at.windows, at.pattern.findings.ticket
+        self.measured = at.pattern.findings.measured
         self._at = at
         self._made: dict[Hashable, Any] = {}
 

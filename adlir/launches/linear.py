@@ -27,6 +27,7 @@ class LinearShape:
     """Answers as a `Shape` does. The slot after each pointer has its number of elements."""
 
     unrepeatable = None
+    measured: Slots = frozenset()
 
     def __init__(
         self,

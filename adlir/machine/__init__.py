@@ -10,5 +10,6 @@ copied to save it, unless a kernel goes on to change it in place.
     liveness     which values and which adjoints matter, found backwards along the log
     planes       the map from addresses to blocks; `pool` has the blocks, on the tape's layers
     reversal     the reverse sweep; `activity` says which bytes it has to follow
+    bits         reals that are stored as integers, and so can take no adjoint
     recording    writes a `script` of a call's device work, which warm calls replay
 """

@@ -5,6 +5,7 @@ from __future__ import annotations
 from adlir.errors import AdlirError, Place
 from adlir.launches.launcher import Launcher
 from adlir.launches.patterns import Slots
+from adlir.machine.bits import Bits
 from adlir.machine.intervals import Intervals
 from adlir.machine.kinds import Kind
 from adlir.machine.launches import NONE, Access, Footprint
@@ -15,6 +16,7 @@ class Activity:
     def __init__(self) -> None:
         self._varied: Intervals[Kind] = Intervals()
         self._sets: dict[Slots, Slots] = {}
+        self.bits = Bits()
 
     def within(self, start: int, end: int, where: Place) -> Varied:
         """For a transfer, which must not take part of a number."""
@@ -27,6 +29,7 @@ class Activity:
     def replace(self, start: int, end: int, varied: Varied, where: Place) -> None:
         self.within(start, end, where)
         self._varied.remove(start, end)
+        self.bits.replace(start, end)
         for first, last, kind in varied:
             self._varied.set(first, last, kind)
 
@@ -34,12 +37,13 @@ class Activity:
         self, launcher: Launcher, footprint: Footprint, reals: Slots, where: Place
     ) -> tuple[Slots, Slots]:
         """The slots that are varied before a launch, and the outputs that may need a reverse."""
-        known, found = self._varied, []
+        known, found, has_bits = self._varied, [], bool(self.bits)
         for access in footprint.accesses:
             slot, start, end, _, _, is_overwritten, kind, _ = access
             if not is_overwritten and (
                 known.around(start, end) == kind
                 or (known.meets(start, end) and self._is_varied(launcher, access, where))
+                or (has_bits and self.bits.are_read_as_reals(footprint, access))
             ):
                 found.append(slot)
         varied = self._shared(reals.union(found))
@@ -51,8 +55,11 @@ class Activity:
                 known.set(*written, kind)
             elif is_overwritten:
                 known.remove(*written)
+            has_bits |= slot in influenced and not kind.fields
             if slot in influenced or slot in varied:
                 outputs.append(slot)
+        if has_bits:
+            self.bits.launch(footprint, influenced)
         return varied, self._shared(frozenset(outputs))
 
     def _shared(self, slots: Slots) -> Slots:

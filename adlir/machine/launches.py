@@ -36,13 +36,14 @@ class Access(NamedTuple):
 class Footprint:
     """What is alike in all launches with the same kernel, geometry and words."""
 
-    __slots__ = ("accesses", "reads", "shape", "words", "writers", "writes")
+    __slots__ = ("accesses", "measured", "reads", "shape", "words", "writers", "writes")
 
     def __init__(self, shape: Shape, words: Sequence[int], accesses: list[Access]) -> None:
         self.shape = shape
         self.words = words
         self.accesses = accesses
         self.writers = [access for access in accesses if access.written]
+        self.measured = [(a.start, a.end) for a in accesses if a.slot in shape.measured]
         self.reads = [access.read for access in accesses if access.read]
         self.writes = [(*a.written, a.is_overwritten) for a in accesses if a.written]
 
@@ -114,6 +115,8 @@ class Launch(Operation):
                     useful.set(access.start, access.end, True)
 
     def record(self, state: State) -> None:
+        for span in self.footprint.measured:
+            state[0].set_apart(*span)
         tape, wanted = [], self.needs
         for plane in state:
             views: dict[int, View] = {}
@@ -131,6 +134,8 @@ class Launch(Operation):
                 for (start, end, _), pieces in zip(footprint.writes, contents, strict=True):
                     plane.put(start, end, pieces)
             return
+        for span in footprint.measured:
+            values.set_apart(*span)
         words, pool = list(footprint.words), values.pool
         for slot, start, end, _, written, is_overwritten, _, _ in footprint.accesses:
             if written:

@@ -9,8 +9,10 @@ import numpy as np
 
 from adlir.dialects.signature import Layout
 from adlir.errors import AdlirError, Place
+from adlir.launches.windows import Span
 from adlir.machine.activity import Activity
 from adlir.machine.addresses import AddressSpace, Kernels
+from adlir.machine.bits import CopiedBits
 from adlir.machine.history import History
 from adlir.machine.kinds import Reals, kind_of, kinds_of
 from adlir.machine.launches import NONE, Launch
@@ -156,8 +158,13 @@ class Machine:
             return _NO_TICKET
         varied, far = self._activity.within(source, source + nbytes, where), target - source
         moved = [(start + far, end + far, kind.moved(far)) for start, end, kind in varied]
+        bits = [(start + far, end + far) for start, end in self.bits_in(source, nbytes)]
         self._activity.replace(target, target + nbytes, moved, where)
-        return self._do(Copy(where, target, source, nbytes, varied))
+        self._activity.bits.replace(target, target + nbytes, bits)
+        ticket = self._do(Copy(where, target, source, nbytes, varied))
+        for span in bits:
+            self._do(CopiedBits(where, span, ()))
+        return ticket
 
     def fill(self, target: int, byte: int, nbytes: int, where: Place) -> int:
         if not self._check(nbytes, where, target):
@@ -216,6 +223,10 @@ class Machine:
     def reals_of(self, ticket: int) -> list[Reals]:
         """The varied numbers that the latest download brought."""
         return self._brought
+
+    def bits_in(self, address: int, nbytes: int) -> list[Span]:
+        """Where a kernel has stored varied reals as integers."""
+        return self._activity.bits.within(address, address + nbytes)
 
     def finish(self) -> None:
         """Call it when the host function and its reverse have returned, in every mode."""
@@ -322,8 +333,8 @@ class Machine:
         self._held.append(array)
         skew = array.address % ALIGNMENT
         block = Block(array.nbytes + skew, array.address - skew)
-        block.is_frozen = True
-        return [(start, start + array.nbytes, (block, start - skew))]
+        block.is_frozen, block.origin = True, start - skew
+        return [(start, start + array.nbytes, (block, block.origin))]
 
     def _add(self, plane: Plane, start: int, array: Array, layout: Layout) -> None:
         end = start + array.nbytes

@@ -57,6 +57,12 @@ class Plane:
             block.clones.remove(start - origin, end - origin)
         return self.pool.address(block) + start - origin
 
+    def set_apart(self, start: int, end: int) -> None:
+        """Gives a copy its own block, so that its real address is not that of its source."""
+        view = self.pieces.around(start, end)
+        if view is not None and view[1] != view[0].origin:
+            self._gather(start, end, True)
+
     def saved(self, start: int, end: int) -> View:
         """The present contents, in one block that nothing will change."""
         view = self.pieces.around(start, end)
@@ -111,6 +117,7 @@ class Plane:
             self.pieces.remove(start, end)
         origin = start - start % LINE
         block = self.pool.new(end - origin, start - origin)
+        block.origin = origin
         if is_kept:
             self.copy_to(block.address + start - origin, start, end)
         self.pieces.set(start, end, view := (block, origin))
@@ -140,7 +147,7 @@ class Plane:
             return clone, origin + known[1]
         clone = self.pool.new(end - (at := start - start % LINE))
         self._assemble(clone.address + start - at, start, end, [(start, end, view)])
-        clone.is_frozen = True
+        clone.is_frozen, clone.origin = True, at
         assert clone.lease is not None
         block.clones.set(start - origin, end - origin, (clone.lease, at - origin))
         return clone, at

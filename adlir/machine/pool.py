@@ -24,11 +24,13 @@ _PREFETCHED = 64
 class Block:
     """One with no lease is the caller's memory, at `address`."""
 
-    __slots__ = ("__weakref__", "address", "clones", "is_frozen", "lease", "nbytes")
+    __slots__ = ("__weakref__", "address", "clones", "is_frozen", "lease", "nbytes", "origin")
 
     def __init__(self, nbytes: int, address: int = 0) -> None:
         self.nbytes = nbytes
         self.address = address
+        self.origin = 0
+        """The virtual address that it was made for. A copy shares it at another."""
         self.is_frozen = False
         self.lease: Lease | None = None
         self.clones: Intervals[tuple[Lease, int]] | None = None

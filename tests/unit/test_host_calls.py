@@ -241,6 +241,23 @@ def test_addresses_that_would_not_be_the_callers_are_refused():
     assert x.tolist() == [1, 2, 3]
 
 
+def test_the_ends_of_a_kernels_range_must_come_from_one_argument(device):
+    source = """
+        __global__ void k(double* y, const double* b, const double* e) { *y = *b * (e - b); }
+        void f(double* y, const double* b, const double* e, int n) {
+            k<<<1, 1>>>(y, b, e);
+        }
+        void g(double* y, const double* b, const double* e, int n) {
+            for (int j = 0; j < n; j++) k<<<1, 1>>>(y, j ? b : e, (j ? b : e) + n);
+        }"""
+    module = adlir.compile(source, device=device.kind)
+    x, y = device.put({"x": np.arange(1.0, 7), "y": np.zeros(1)}).values()
+    with refusal("'b' and 'e' lie in one piece of memory"):
+        module["f"](y, x[:3], x[3:], 3)
+    module["g"](y, x[:3], x[3:], 3)
+    assert device.get({"y": y})["y"] == 3
+
+
 def test_a_global_that_another_call_has_set_is_refused():
     module = adlir.compile("""double gain = 1;
         void set(double g) { gain = g; }

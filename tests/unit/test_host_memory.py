@@ -159,6 +159,44 @@ def test_managed_memory_visits_the_device(device):
     assert_host_derivatives(f, {"x": random(4), "a": 0.7, "n": 4}, ("x", "a"), ("return",))
 
 
+def test_a_copy_on_the_device_has_an_address_of_its_own(device):
+    source = """
+        __global__ void k(double* y, const double* p, const double* q) {
+            *y = p == q ? *p : *p * *q;
+        }
+        void f(const double* x, double* y) {
+            double* c;
+            cudaMalloc(&c, 8);
+            cudaMemcpy(c, x, 8, cudaMemcpyDeviceToDevice);
+            k<<<1, 1>>>(y, x, c);
+        }"""
+    f, args = adlir.compile(source, device=device.kind)["f"], {"x": random(1), "y": np.zeros(1)}
+    assert_host_derivatives(f, args, ("x",), ("y",), device, ("x", "y"), second=False)
+
+
+def test_reals_that_a_kernel_stores_as_integers_take_no_adjoint(device):
+    source = """
+        __global__ void pack(long long* top, const double* x) { *top = __double_as_longlong(*x); }
+        __global__ void scale(double* y, const double* x, const double* by) { *y = *x * *by; }
+        void f(const double* x, double* y, int use) {
+            double *top, *spare, found;
+            cudaMalloc(&top, 8), cudaMalloc(&spare, 8);
+            pack<<<1, 1>>>((long long*)top, x);
+            cudaMemcpy(&found, top, 8, cudaMemcpyDeviceToHost);
+            scale<<<1, 1>>>(use == 1 ? y : spare, x, top);
+            cudaMemcpy(use == 2 ? y : spare, top, 8, cudaMemcpyDeviceToDevice);
+            found *= 2;
+            cudaMemcpy(use == 3 ? y : spare, &found, 8, cudaMemcpyHostToDevice);
+            if (use == 0 && found < 9) scale<<<1, 1>>>(y, x, x + 1);
+        }"""
+    back = adlir.vjp(adlir.compile(source, device=device.kind)["f"], "x", "y")
+    x, y, seed = device.put({"x": np.array([2.0, 3]), "y": np.zeros(1), "s": np.ones(1)}).values()
+    assert_close(device.get(back(x, y, 0, seeds={"y": seed}))["x"], [3, 2])
+    for use in (1, 2, 3):
+        with refusal("cannot differentiate"):
+            back(x, y, use, seeds={"y": seed})
+
+
 def test_a_variable_may_be_larger_than_a_stack(module):
     assert_close(adlir.grad(module["large"])(0.5, 4)["x"], 1000 * (1 + 4 + 9))
 

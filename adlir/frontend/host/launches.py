@@ -14,6 +14,7 @@ from adlir.dialects.hosted import Launched
 from adlir.dialects.signature import GEOMETRY, Slot, Variable
 from adlir.errors import AdlirError, Place
 from adlir.frontend.clang import launched_side
+from adlir.frontend.host.sharing import Ranges, ranges_of
 from adlir.frontend.host.splicing import slots_of, splice
 from adlir.frontend.llvm import inliner
 from adlir.frontend.llvm.calls import readable
@@ -45,6 +46,7 @@ class Kernel(NamedTuple):
     """Which counts only if a launch is left once the host function is simplified."""
     is_ours: bool = False
     """Whether it comes from one of our headers, and so has no place of its own."""
+    ranges: Ranges = ()
 
 
 class _Unfused(Exception):
@@ -106,7 +108,7 @@ class Device:
             (kernel,) = kernels(import_launched(self._llvm, launched, self._source))
         except _Unfused:
             return None
-        return reader._replace(launched=launched, slots=slots_of(kernel))
+        return reader._replace(launched=launched, slots=slots_of(kernel), ranges=())
 
     def _kernel(self, name: str) -> Kernel:
         function = self._module.functions.get(f"@{name}")
@@ -139,7 +141,8 @@ class Device:
             return Kernel(launched, [], set(), [], Unsupported(cause, hint))
         variables = [data["symbol"] for data in variables_of(module)]
         parameters = [slot for slot in slots if not slot.is_variable]
-        return Kernel(launched, parameters, written, variables, is_ours=is_ours)
+        ranges = [ks for ks in ranges_of(kernel.body.block, memory) if max(ks) < len(parameters)]
+        return Kernel(launched, parameters, written, variables, None, is_ours, ranges)
 
 
 def _stub(body: str, number: int) -> str:
