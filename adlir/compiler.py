@@ -32,6 +32,7 @@ from adlir.frontend.source import Source
 from adlir.job import NO_CODE, Derivative, Job
 from adlir.passes.analysis.activity import Request
 from adlir.passes.analysis.decisions import decisions
+from adlir.passes.analysis.distances import ranges_of
 from adlir.passes.analysis.memory import Memory
 from adlir.passes.emit.lower_simt import LowerSimtPass
 from adlir.passes.emit.nvvm import EmitNvvmPass
@@ -162,6 +163,12 @@ def first_decision(module: ModuleOp) -> Place | None:
     launch = ir.launches(module)[0]
     found = decisions(launch)
     return (place_of(found[0]) or place_of(launch.kernel)) if found else None
+
+
+def ranges(module: ModuleOp) -> list[tuple[Place | None, tuple[int, int]]]:
+    """Where the kernel takes two of its arguments for the ends of a range, and which."""
+    body = ir.kernels(module)[0].body.block
+    return [(place_of(op), pair) for pair, op in ranges_of(body, Memory(body)).items()]
 
 
 def _run(module: ModuleOp, passes: Sequence[ModulePass]) -> None:

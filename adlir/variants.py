@@ -283,10 +283,10 @@ class Entry:
 
     def _refuse_moved(self, module: Any, job: Job, program: Program) -> None:
         """A copy of an argument is not as far from the others as the argument is."""
-        from adlir.frontend.llvm.addresses import distances
+        from adlir.compiler import ranges
 
-        for place, *positions in distances(module):
-            names = [self.signature.slots[k].name for k in positions]
+        for place, positions in ranges(module):
+            names = [self.signature.slots[k].name for k in sorted(positions)]
             is_one = any(set(names) <= set(group) for group in job.same)
             if not (is_one or program.copied_inputs.isdisjoint(names)):
                 cause = f"cannot differentiate a use of the distance from '{names[0]}' to"

@@ -25,8 +25,9 @@ def refusal(where: Place) -> AdlirError:
 
 
 class Bits:
-    """Only those in overwritten windows. Others may lie among reals, or be an atomic maximum that
-    just steadies a softmax, and so needs no derivative.
+    """The bytes that hold such bits. A launch marks only the windows that it wholly overwrites.
+
+    In other windows they may lie among reals, or be an atomic maximum that just steadies a softmax.
     """
 
     def __init__(self) -> None:
@@ -44,9 +45,11 @@ class Bits:
             self._marks.set(*span, True)
 
     def are_read_as_reals(self, footprint: Footprint, access: Access) -> bool:
+        """A launch that also writes there may have taken the buffer for a workspace."""
         address, (period, fields) = footprint.words[access.slot], access.kind
         return (
             access.read is not None
+            and not (access.written and access.written[0] <= address < access.written[1])
             and access.read[0] <= address < access.read[1]
             and any(address % period == at for at, _ in fields)
             and self._marks.meets(address, address + 1)

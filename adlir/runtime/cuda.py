@@ -135,7 +135,7 @@ class CudaRunner(Runner):
         steps = []
         for scalar, offset, length in layout.fields:
             if is_real(scalar):
-                if gcd(offset, layout.size) % SCALAR_BYTES[scalar]:
+                if gcd(offset, layout.size * (nbytes > layout.size)) % SCALAR_BYTES[scalar]:
                     cause = "a GPU cannot add up the derivatives of a packed struct"
                     raise AdlirError(cause, self.place, "align its floating-point members")
                 count = nbytes // layout.size * length

@@ -146,7 +146,7 @@ class Activity:
             if (argument := request.arguments.get(slot.name))
             if argument not in self.memory.written
         }
-        """The arrays from which an integer may be a float's bits."""
+        """The read-only arrays of floats in `wrt`. An integer from one may be a float's bits."""
         for region in self.regions:
             self._edge(self._whole(region, "written"), self._whole(region, "read"))
         for op in self.ops:

@@ -1,12 +1,13 @@
 """A float's bits, read as a number, are roughly its logarithm. Kernels go both ways.
 
-They also keep true integers among floats, with the same casts. What gives a trick away is a factor
-or a bias of about the size of a fraction.
+They also keep true integers among floats, with the same casts. What gives a trick away is its
+constants: the number of steps in a fraction, or the bits of 1.0.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from math import isclose, log, log10
 
 from xdsl.dialects import arith, math, scf
 from xdsl.ir import Operation, OpResult, SSAValue
@@ -22,11 +23,11 @@ _KEEPING = (
 )
 _SHIFTS = (arith.ShLIOp, arith.ShRSIOp, arith.ShRUIOp)
 _ROUNDINGS = (math.RoundEvenOp, math.RoundOp, math.FloorOp, math.CeilOp, math.TruncOp)
-_SCALINGS = (arith.MulfOp, arith.DivfOp, math.FmaOp)
 _MASKS = {2**bits - 1 for bits in (20, 23, 31, 52, 63)}
 """Those of a fraction, or of all but the sign."""
-_FRACTION = 2**19
-"""Below the steps of any, even in the high word of a double."""
+_FORMATS = ((23, 127), (20, 1023), (52, 1023))
+"""The fraction's bits and the exponent's bias: of a float, a double's high word, and a double."""
+_TELLING = [2**n * k for n, bias in _FORMATS for k in (1, 1 / log(2), 1 / log10(2), bias)]
 
 
 def logarithms(conversion: Operation, holds_reals: Callable[[SSAValue], bool]) -> list[SSAValue]:
@@ -34,9 +35,8 @@ def logarithms(conversion: Operation, holds_reals: Callable[[SSAValue], bool]) -
     value = conversion.operands[0]
     casts = _made_by(_reach(value, _summands, 4), arith.BitcastOp)
     way = _reach(value, _sources, 8)
-    later = _made_by(_reach(conversion.results[0], _real_uses, 3), *_SCALINGS)
-    factors = [abs(c) for op in later for v in op.operands if (c := constant(v))]
-    if _is_biased(way) or any(max(c, 1 / c) >= _FRACTION for c in factors):
+    later = _reach(conversion.results[0], _real_uses, 3) - {conversion.results[0]}
+    if _is_biased(way) or _is_telling(v for real in later for v in _real_operands(real)):
         casts = _made_by(way, arith.BitcastOp)
         casts += [op for op in _made_by(way, mem.LoadOp) if holds_reals(op.operands[0])]
     return [op.results[0] for op in casts]
@@ -48,7 +48,7 @@ def exponentials(cast: Operation, *conversions: type[Operation]) -> list[tuple[S
     plain = _made_by(_reach(value, _summands, 4), *conversions)
     found: list[tuple[SSAValue, SSAValue]] = [(op.operands[0], op.results[0]) for op in plain]
     for op in _made_by(way := _reach(value, _sources, 8), *conversions):
-        if _is_biased(way) or _has_large_constant(_reach(op.operands[0], _real_operands, 5)):
+        if _is_biased(way) or _is_telling(_reach(op.operands[0], _real_operands, 5)):
             rounding = producer(op.operands[0], *_ROUNDINGS) or op
             found.append((rounding.operands[0], op.results[0]))
     return found
@@ -68,12 +68,13 @@ def _made_by(values: Iterable[SSAValue], *kinds: type[Operation]) -> list[Operat
     return [op for value in values if (op := producer(value, *kinds))]
 
 
-def _has_large_constant(values: Iterable[SSAValue]) -> bool:
-    return any(abs(constant(value) or 0) >= _FRACTION for value in values)
+def _is_telling(values: Iterable[SSAValue]) -> bool:
+    sizes = (abs(number) for number in map(constant, values) if number)
+    return any(isclose(max(x, 1 / x), known, rel_tol=0.003) for x in sizes for known in _TELLING)
 
 
 def _is_biased(way: Iterable[SSAValue]) -> bool:
-    return _has_large_constant(summand for value in way for summand in _summands(value))
+    return _is_telling(summand for value in way for summand in _summands(value))
 
 
 def _summands(value: SSAValue) -> Sequence[SSAValue]:

@@ -16,7 +16,6 @@ from adlir.passes.analysis.indices.forms import Forms
 from adlir.passes.analysis.memory import Memory, declared_size, space_of, writes
 from adlir.passes.analysis.uniformity import Level, Uniformity
 from adlir.passes.atomic_to_plain.demotion import demote
-from adlir.passes.scalarize import promote_locals
 from adlir.passes.scatter_to_gather.frame import Frame
 from adlir.passes.scatter_to_gather.positions import NAME, Linear, announce
 from adlir.passes.scatter_to_gather.replay import Indices, Leaf, by_window
@@ -28,6 +27,7 @@ from adlir.passes.scatter_to_gather.turns import can_take_turns, take_turns
 from adlir.passes.simplify import simplify
 from adlir.passes.support.builder import Builder, Values
 from adlir.passes.support.launch import Launch, is_shared
+from adlir.passes.support.promotion import promote_locals
 from adlir.passes.support.regions import erase
 from adlir.passes.support.remarks import Unsuited, remark
 from adlir.passes.support.values import BARRIERS, WAITS, contains, home, size_of, walk

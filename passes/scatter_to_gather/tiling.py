@@ -10,11 +10,11 @@ from xdsl.dialects.builtin import i32
 from xdsl.ir import SSAValue
 
 from adlir.passes.analysis.indices.algebra import Form, Poly
-from adlir.passes.scalarize import promote_locals
 from adlir.passes.scatter_to_gather.frame import Frame
 from adlir.passes.scatter_to_gather.stencil import Box, Shift, Stencil
 from adlir.passes.support.builder import Builder
 from adlir.passes.support.launch import Launch
+from adlir.passes.support.promotion import promote_locals
 from adlir.passes.support.regions import body_ops, erase, move_before, terminator
 
 THREADS = 128

@@ -153,6 +153,23 @@ def test_a_distance_in_an_address_does_not_choose_the_array(device):
     assert_close(device.gradient(f, 1, 7, args, "x", {"out": SEED})["x"], [0, *SEED[:7]])
 
 
+def test_a_buffer_is_aligned_by_arithmetic_on_its_address(device):
+    body = """__shared__ char bytes[256];
+    float* first = (float*)(((size_t)bytes + 15) & ~(size_t)15);
+    size_t at = (size_t)(x + t), beyond = at - (at & ~(size_t)3);
+    first[t] = *(const float*)(at - beyond);
+    __syncthreads();
+    out[t] = first[7 - t];"""
+    f, args = kernel_of("const float* x, float* out", body), {"x": X, "out": 0 * X}
+    assert_close(device.gradient(f, 1, 8, args, "x", {"out": SEED})["x"], SEED[::-1])
+
+
+def test_a_guard_against_overlap_holds_for_a_copy_too(device):
+    body = "if (x < y + 8 && y < x + 8) return; for (int k = 0; k < n; k++) y[i] *= x[i];"
+    f, args = kernel_of("const float* x, float* y, int n", body), {"x": X, "y": 1 + 0 * X, "n": 2}
+    assert_close(device.gradient(f, 1, 8, args, "x", {"y": SEED})["x"], 2 * X * SEED)
+
+
 def test_the_distance_to_an_array_that_is_copied_has_no_derivative():
     f = kernel_of("float* x, const float* end", "for (float* p = x; p < end; p++) *x *= *p;")
     x = np.full(8, 3, "f4")

@@ -124,13 +124,13 @@ def test_integers_that_are_kept_among_floats(device):
     f = kernel_of(
         "const float* x, float* y",
         """int count = *(const int*)x;
-           y[2 * t] = x[t + 1] / count;
-           y[2 * t + 1] = __int_as_float(min(__float2int_rd(8 * x[t + 1] + 1e-6f), 7));""",
+           y[2 * t] = 1e6f * (1e-6f * x[t + 1] / count);
+           y[2 * t + 1] = __int_as_float(min(__float2int_rd(1e6f * x[t + 1]), 7));""",
     )
     x = np.array([0, 0.3, 0.6], np.float32)
     x.view(np.int32)[0] = 4
     args, seeds = {"x": x, "y": np.zeros(4, np.float32)}, {"y": np.ones(4, np.float32)}
-    assert device.gradient(f, 1, 2, args, "x", seeds)["x"].tolist() == [0, 0.25, 0.25]
+    assert_close(device.gradient(f, 1, 2, args, "x", seeds)["x"], np.float32([0, 0.25, 0.25]))
 
 
 REFUSED = {

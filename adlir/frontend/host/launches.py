@@ -14,7 +14,6 @@ from adlir.dialects.hosted import Launched
 from adlir.dialects.signature import GEOMETRY, Slot, Variable
 from adlir.errors import AdlirError, Place
 from adlir.frontend.clang import launched_side
-from adlir.frontend.host.sharing import Ranges, ranges_of
 from adlir.frontend.host.splicing import slots_of, splice
 from adlir.frontend.llvm import inliner
 from adlir.frontend.llvm.calls import readable
@@ -24,6 +23,7 @@ from adlir.frontend.llvm.kernel import import_kernel, variables_of
 from adlir.frontend.llvm.syntax import ModuleText, Unsupported
 from adlir.frontend.llvm.variables import Declaration, is_settable
 from adlir.frontend.source import Source
+from adlir.passes.analysis.distances import Ranges, ranges_of
 from adlir.passes.analysis.memory import Memory
 from adlir.passes.support.launch import kernels
 

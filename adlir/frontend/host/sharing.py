@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-from xdsl.dialects import arith
 from xdsl.ir import Block, Operation, SSAValue
 
 from adlir.dialects import mem
@@ -12,49 +11,14 @@ from adlir.dialects.signature import GEOMETRY
 from adlir.frontend.host.pointers import Pointers
 from adlir.frontend.host.requests import kind_of
 from adlir.frontend.llvm.copies import CopyOp
-from adlir.passes.analysis.memory import Memory, writes
-from adlir.passes.support.values import is_pure, predicate, producer, text, walk
-
-Ranges = Collection[tuple[int, int]]
-"""Positions of a kernel's pointers: an `end` that is never accessed, and one compared with it."""
-
-
-def _comparisons(body: Block, pointers: Memory) -> Iterator[tuple[Operation, set[SSAValue]]]:
-    """What may compare or subtract the addresses of several arguments, each with those."""
-
-    def sources(value: SSAValue, depth: int = 4) -> set[SSAValue]:
-        op = value.owner
-        if isinstance(op, mem.AddressOp):
-            return {root for root in pointers.targets(op.pointer) if root.owner is body}
-        operands = op.operands if depth and isinstance(op, Operation) and is_pure(op) else ()
-        return {root for operand in operands for root in sources(operand, depth - 1)}
-
-    for op in (op for op in walk(body) if type(op) in (arith.CmpiOp, arith.SubiOp)):
-        first, second = map(sources, op.operands)
-        if first and second and len(first | second) > 1:
-            yield op, first | second
-
-
-def _tests_identity(op: Operation, body: Block) -> bool:
-    addresses = (producer(operand, mem.AddressOp) for operand in op.operands)
-    is_bare = all(address and address.operands[0].owner is body for address in addresses)
-    return is_bare and isinstance(op, arith.CmpiOp) and predicate(op) in ("eq", "ne")
-
-
-def ranges_of(body: Block, memory: Memory) -> Ranges:
-    return {
-        (body.args.index(end), body.args.index(other))
-        for op, found in _comparisons(body, memory)
-        if not _tests_identity(op, body)
-        for end in found
-        for other in found - {end}
-        if not memory.by_root.get(end)
-    }
+from adlir.passes.analysis.distances import Ranges, comparisons
+from adlir.passes.analysis.memory import writes
+from adlir.passes.support.values import text, walk
 
 
 def compared(body: Block, pointers: Pointers, ranges: Sequence[Ranges]) -> set[SSAValue]:
     """The arguments whose addresses are compared: here, or as one of the `ranges` of a kernel."""
-    found = {root for _, roots in _comparisons(body, pointers) for root in roots}
+    found = {root for _, roots in comparisons(body, pointers) for root in roots}
     for op in (op for op in walk(body) if kind_of(op) == "launch"):
         for pair in ranges[int(text(op, "detail"))]:
             end, other = (set(pointers.targets(op.operands[len(GEOMETRY) + k])) for k in pair)

@@ -223,7 +223,7 @@ class Parser:
             while not self.accept("("):
                 if self.next() == "inrange":
                     self.skip_parentheses()
-            expression = self.operation(token)
+            expression = self.operation(token, is_constant=True)
             self.next()
             number = expression.operands[0].data
             is_function = isinstance(number, int) and 0 <= number - FIRST_FUNCTION < 2**20
@@ -243,7 +243,8 @@ class Parser:
         found.aligns = self.aligns
         return found
 
-    def operation(self, opcode: str) -> Instruction:
+    def operation(self, opcode: str, is_constant: bool = False) -> Instruction:
+        """A constant expression gives the type of each operand."""
         if opcode in ("ret", "unreachable"):
             return Instruction(opcode, VOID)
         if opcode in ("br", "switch"):
@@ -268,7 +269,9 @@ class Parser:
             if opcode in ("extractvalue", "insertvalue") and self.peek().isdecimal():
                 words.append(self.next())
             else:
-                is_typed = _TYPE_START.fullmatch(self.peek()) and opcode in _TYPED_OPERANDS
+                is_typed = _TYPE_START.fullmatch(self.peek()) and (
+                    is_constant or opcode in _TYPED_OPERANDS
+                )
                 operands.append(self.typed() if is_typed else self.value(kind))
         return Instruction(opcode, kind, operands, words)
 
