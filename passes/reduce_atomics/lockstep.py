@@ -14,7 +14,7 @@ from __future__ import annotations
 from collections import defaultdict
 from functools import reduce
 
-from xdsl.dialects import arith, math, scf
+from xdsl.dialects import arith, gpu, math, scf
 from xdsl.dialects.builtin import IntegerType, i1, i32, i64
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue
 
@@ -139,10 +139,13 @@ class _Lockstep:
         """What the new loop makes for all lanes alike."""
 
     def is_uniform(self, value: SSAValue) -> bool:
-        """Lanes that a branch has parted may meet here from different rounds of an outer loop."""
+        """Lanes that a branch has parted may meet here from different rounds of an outer loop.
+
+        That includes the loop over blocks which a kernel gets if fewer are launched.
+        """
         if value in self.numbers:
             return True
-        is_steady = self.is_certain or is_computable(value)
+        is_steady = self.is_certain or is_computable(value, gpu.BlockIdOp)
         return is_steady and self.uniformity[value] <= Level.WARP
 
     def rewrite(self, sites: list[Operation], is_read: bool) -> None:

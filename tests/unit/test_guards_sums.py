@@ -5,6 +5,8 @@ import pytest
 from support import assert_close, assert_directional, kernel_of, random
 
 import adlir
+from adlir.runtime.cpu import CpuRunner
+from adlir.runtime.cuda import CudaRunner
 
 PARAMETERS = "const double* x, const double* w, const int* at, double* y, int m, int n"
 EARLIER = ("scatter-to-gather", "regrid", "unroll", "tabulate", "split-loop")
@@ -375,3 +377,22 @@ def test_a_barrier_stays_after_a_fence():
         return back.ptx(2, 32, args, primal=True).count("bar.sync")
 
     assert barriers("__threadfence();") > barriers("")
+
+
+def test_lanes_that_have_gone_on_to_another_block_do_not_share_its_address(
+    device, remarks, monkeypatch
+):
+    """Few blocks are launched, for the tape's sake. Half of block 0 has a second round to do."""
+    f = kernel_of(
+        "const double* x, const int* at, double* y, int n",
+        """for (; i < n; i += 32 * gridDim.x) {
+             double r = 0.25;
+             for (int e = 0; e < 5 + at[i] % 3; e++) r += x[blockIdx.x + e] * cos(r);
+             y[i] = r;
+           }""",
+    )
+    args = {"x": random(16), "at": arguments()["at"], "y": np.zeros(143), "n": 143}
+    for runner in (CpuRunner, CudaRunner):
+        monkeypatch.setattr(runner, "limit", lambda _, key: {"threads": 64, "memory": 2**12}[key])
+    assert_directional(device, f, 4, 32, args, "x", {"y": random(143, seed=1)})
+    assert "take this loop in step" in remarks()
