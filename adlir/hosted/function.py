@@ -20,6 +20,7 @@ from adlir.hosted.transfers import Transfers
 from adlir.hosted.warm import WarmCalls
 from adlir.job import Derivative
 from adlir.launches.launcher import PLAIN, Launcher
+from adlir.launches.surveys import SURVEYED
 from adlir.machine.addresses import Kernels
 from adlir.machine.machine import Machine
 from adlir.machine.transfers import transfers_for
@@ -173,7 +174,7 @@ class Function:
         like = PLAIN
         if derivative:
             like = like._replace(
-                disabled=derivative.disabled,
+                disabled=tuple(name for name in derivative.disabled if name not in SURVEYED),
                 deterministic=derivative.deterministic or runner.library.wants_determinism(),
                 is_structural=derivative.is_structural,
             )

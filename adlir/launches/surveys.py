@@ -28,6 +28,8 @@ from adlir.runtime.runner import KernelFault
 Group = tuple[int, ...]
 Shift = tuple[int, int, int]
 """A slot, and the step and the further bytes by which it lies inside its buffer."""
+SURVEYED = ("fold-arguments", "scalarize")
+"""The optional passes that run before a survey. Without them, dead loads may leave a window."""
 _MAX_PLANS = 1024
 
 

@@ -176,3 +176,18 @@ def test_void_function_with_both_pointers_at_one_element_on_each_kind_of_host_me
     assert_close(forward(cpu, f, {"x": x})["return"], x @ [2, 20, 200])
     assert_close(gradient(cpu, f, {"x": x}, "x", {"return": 1.0})["x"], [2, 20, 200])
     assert_gradient(cpu, f, {"x": x}, "x", {"x": random(3, seed=1), "return": 1.0})
+
+
+def test_dead_loads_stay_within_a_launchs_window_whatever_is_disabled(device):
+    f = function(
+        device,
+        """__global__ void last(const double* x, double* y) {
+            double s = 0;
+            for (int k = 0; k < 3; k++) s = x[k * 400 + threadIdx.x];
+            y[threadIdx.x] = s * s;
+        }
+        void f(const double* d_x, double* d_y) { last<<<1, 4>>>(d_x, d_y); }""",
+    )
+    args, seed = {"d_x": random(804), "d_y": np.zeros(4)}, random(4, seed=1)
+    found = gradient(device, f, args, "d_x", {"d_y": seed}, disable="scalarize")["d_x"]
+    assert_close(found, [0] * 800 + list(2 * args["d_x"][800:] * seed))
