@@ -6,7 +6,8 @@ from dataclasses import replace
 def _with_less(node):
     """The same statement with one part less: one inside it, or an expression."""
     for k, inner in enumerate(node.body):
-        yield node._replace(body=node.body[:k] + node.body[k + 1 :])
+        if not (k and node.body[k - 1].end.endswith("else")):
+            yield node._replace(body=node.body[:k] + node.body[k + 1 :])
         for smaller in _with_less(inner):
             yield node._replace(body=(*node.body[:k], smaller, *node.body[k + 1 :]))
     starts = []

@@ -1,7 +1,7 @@
 """Holds adlir to the oracle on one random program."""
 
 import random
-from contextlib import closing
+import re
 from dataclasses import replace
 from typing import NamedTuple
 from unittest import mock
@@ -16,6 +16,8 @@ from adlir.runtime.cuda import CudaRunner
 from adlir.runtime.runner import KernelFault
 
 RIGHT, REFUSED, UNSTEADY, WRONG, CRASH = "right", "refused", "unsteady", "WRONG", "CRASH"
+OVERFLOW = "overflow"
+"""A derivative in float is not finite, and the same program is right in double."""
 ABOVE = "__device__ bool above(real value, double level) { return value > real(level); }\n"
 STEPS = (1e-6, 1e-7, 1e-5, 1e-8)
 
@@ -60,29 +62,21 @@ class Case:
             name: values * (1 + 1e-9 * rng.uniform(-1, 1, values.shape))
             for name, values in self.memory.items()
         }
-        self.require_steady(oracle, moved)
-        if program.host and is_single:  # a later launch may hide a tangent that overflows
-            with closing(Oracle(replace(program, host=""))) as first_launch:
-                self.require_steady(first_launch, moved)
+        nearby, _ = oracle.run(sizes, moved, self.keys)
+        rounded, _ = oracle.run(sizes, self.memory, self.keys, program.real)
+        growth, rounding = (
+            max(np.abs(other[k] - v).max() / (1 + np.abs(v).max()) for k, v in self.outputs.items())
+            for other in (nearby, rounded)
+        )
+        is_tame = all(np.abs(values).max() < 1e5 for values in self.outputs.values())
+        if not (is_tame and growth < 1e-9 * (30 if is_single else 1e3) and rounding < 1e-5):
+            raise Unsteady
         self.tolerance = 2e-3 if is_single else 1e-8
         self.seeds = {name: rng.uniform(-1, 1, self.outputs[name].shape) for name in of}
         self.direction = {
             name: rng.uniform(-1, 1, values.shape) * (name in wrt)
             for name, values in self.memory.items()
         }
-
-    def require_steady(self, oracle, moved):
-        outputs, _ = oracle.run(self.sizes, self.memory, self.keys)
-        nearby, _ = oracle.run(self.sizes, moved, self.keys)
-        rounded, _ = oracle.run(self.sizes, self.memory, self.keys, self.program.real)
-        growth, rounding = (
-            max(np.abs(other[k] - v).max() / (1 + np.abs(v).max()) for k, v in outputs.items())
-            for other in (nearby, rounded)
-        )
-        is_tame = all(np.abs(values).max() < 1e5 for values in outputs.values())
-        most = 30 if self.real is np.float32 else 1e3
-        if not (is_tame and growth < 1e-9 * most and rounding < 1e-5):
-            raise Unsteady
 
     def slopes(self, step):
         up, down = (
@@ -200,6 +194,9 @@ def judge(program, on_gpu=False):
     except Unsteady:
         return Verdict(UNSTEADY, stage)
     except (Mismatch, KernelFault) as problem:
+        may_overflow = program.real == "float" and re.search("off by (nan|inf)", str(problem))
+        if may_overflow and judge(replace(program, real="double"), on_gpu).kind == RIGHT:
+            return Verdict(OVERFLOW, stage, str(problem))
         return Verdict(WRONG, stage, str(problem))
     except adlir.AdlirError as refusal:
         is_fault = "fault in adlir" in refusal.hint or "CUDA reports" in refusal.cause
